@@ -1,0 +1,1 @@
+//! Clients for the panel's two APIs, and the cloud config.

@@ -1,0 +1,1 @@
+//! What both binaries need as processes: logs, health, metrics, shutdown and the Kubernetes client.

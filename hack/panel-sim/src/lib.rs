@@ -1,0 +1,1 @@
+//! A simulated Hypervisor panel that drives real HAProxy.

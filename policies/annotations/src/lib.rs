@@ -1,0 +1,1 @@
+//! The catalogue of load balancer annotations, and their parsers.

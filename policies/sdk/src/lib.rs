@@ -1,0 +1,1 @@
+//! Write a Service validator that runs in hypervisor-webhook.

@@ -1,0 +1,1 @@
+//! `policy`: the commands that make, test and ship a policy.

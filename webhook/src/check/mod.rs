@@ -1,0 +1,1 @@
+//! `check`: the verdict on manifests, before they reach a cluster.
