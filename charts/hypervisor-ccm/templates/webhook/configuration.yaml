@@ -1,0 +1,61 @@
+{{- if include "hypervisor.serves" (list . "webhook") }}
+{{- $own := .Values.webhook }}
+{{- $name := include "hypervisor.name" . }}
+{{- $class := toJson .Values.loadBalancerClass }}
+{{- $prefix := .Values.panel.annotationPrefix | default "service.beta.kubernetes.io/managed-loadbalancer-" | toJson }}
+{{- $failOpen := concat (list "kube-system" .Release.Namespace) $own.failOpenNamespaces | uniq }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: {{ $name }}
+  labels: {{- include "hypervisor.labels" (list . "webhook") | nindent 4 }}
+  {{- if and (eq $own.tls.source "cert-manager") (not $own.tls.caBundle) }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}-webhook
+  {{- end }}
+webhooks:
+  {{- range list
+    (dict "name" "services" "operator" "NotIn" "failurePolicy" $own.failurePolicy)
+    (dict "name" "system-services" "operator" "In" "failurePolicy" "Ignore") }}
+  - name: {{ .name }}.lb.hypervisor.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    matchPolicy: Equivalent
+    failurePolicy: {{ .failurePolicy }}
+    timeoutSeconds: {{ $own.timeoutSeconds }}
+    clientConfig:
+      {{- /* Even an empty caBundle would make Helm its owner, and the next upgrade a conflict. */}}
+      {{- with $own.tls.caBundle }}
+      caBundle: {{ b64enc . }}
+      {{- end }}
+      {{- with $own.url }}
+      url: {{ print (trimSuffix "/" .) (regexMatch "^https://[^/]+/?$" . | ternary "/validate" "") | quote }}
+      {{- else }}
+      service: {name: {{ $name }}-webhook, namespace: {{ quote $.Release.Namespace }}, path: /validate, port: 443}
+      {{- end }}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [services]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: {{ .operator }}, values: {{ toJson $failOpen }}}
+        - {key: lb.hypervisor.io/admission, operator: NotIn, values: [disabled]}
+    {{- /* An outage must block edits of load balancers and nothing else. */}}
+    matchConditions:
+      - name: not-being-deleted
+        expression: "!has(object.metadata.deletionTimestamp)"
+      - name: ours
+        expression: >-
+          (object.spec.type == 'LoadBalancer' && object.spec.?loadBalancerClass.orValue({{ $class }}) == {{ $class }})
+          || object.metadata.?annotations.orValue({}).exists(k,
+          k.startsWith("lb.hypervisor.io/") || k.startsWith({{ $prefix }}))
+      - name: changed
+        expression: >-
+          oldObject == null || object.spec != oldObject.spec
+          || object.metadata.?labels != oldObject.metadata.?labels
+          || object.metadata.?annotations != oldObject.metadata.?annotations
+  {{- end }}
+{{- end }}
