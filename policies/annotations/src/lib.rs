@@ -1,1 +1,48 @@
 //! The catalogue of load balancer annotations, and their parsers.
+//!
+//! The controller and the policies read a Service through this crate, so they cannot disagree about a value. It does
+//! no I/O, and builds natively and for WebAssembly.
+//!
+//! ```
+//! use hypervisor_annotations::{Annotations, Defaults, Key, Prefixes, Service};
+//!
+//! let service = Service::load_balancer("shop", "web").annotate("lb.hypervisor.io/idle-timeout", " 5m ");
+//! let (prefixes, defaults) = (Prefixes::default(), Defaults::default());
+//! let annotations = Annotations::read(&service, &prefixes, &defaults);
+//!
+//! assert_eq!(annotations.number(Key::IdleTimeout), Some(300));
+//! assert_eq!(annotations.outgoing().keys["idle-timeout"], "300");
+//! ```
+
+mod annotations;
+mod backends;
+mod catalogue;
+pub mod codes;
+mod defaults;
+mod entry;
+mod fields;
+mod finding;
+mod json;
+mod name;
+mod outgoing;
+mod rules;
+mod scalar;
+mod service;
+mod splits;
+pub mod text;
+pub mod tls;
+mod value;
+
+pub use annotations::{Annotations, LEGACY_SOURCE_RANGES};
+pub use backends::{Backend, MAX_WEIGHT};
+pub use catalogue::{Grammar, Key, Spec};
+pub use defaults::Defaults;
+pub use entry::{Entry, Origin};
+pub use fields::{At, Place};
+pub use finding::{Code, Finding, Severity, Span, Subject};
+pub use name::{Name, OWN_PREFIX, PANEL_PREFIX, Prefixes};
+pub use outgoing::{Outgoing, SecretUse};
+pub use rules::{MatchKind, Rule};
+pub use service::{Port, Service, TargetPort};
+pub use splits::{Child, Match, SPLIT_BUDGET, Split, Splits, duplicate_rule};
+pub use value::Value;
