@@ -1,1 +1,30 @@
 //! What both binaries need as processes: logs, health, metrics, shutdown and the Kubernetes client.
+
+pub mod admin;
+pub mod health;
+pub mod kubernetes;
+pub mod logging;
+pub mod shutdown;
+
+use std::error::Error;
+
+/// How the Lease identities of our controller begin, which tells them from the stock controller's.
+pub const LEASE_IDENTITY_PREFIX: &str = "hypervisor-ccm/";
+
+/// Chooses the cryptography behind every TLS connection. Call it first in `main`; a second call does nothing.
+pub fn install_crypto_provider() {
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but it is the provider that kube builds with")]
+    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// An error and its causes on one line, without the causes that an outer message already quotes.
+pub fn one_line(error: &(dyn Error + 'static)) -> String {
+    let mut line = error.to_string();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
+        let cause = cause.to_string();
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
+        }
+    }
+    line.split_whitespace().collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,45 @@
+//! Readers for fields that a PHP backend may spell in more than one way.
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+/// `null` as the type's default.
+pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+/// A string or a number. `null` is the empty string.
+pub fn text<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    match Value::deserialize(from)? {
+        Value::String(text) => Ok(text),
+        Value::Number(number) => Ok(number.to_string()),
+        Value::Null => Ok(String::new()),
+        _ => Err(D::Error::custom("expected a string or a number")),
+    }
+}
+
+/// As [`text`], with the empty string as `None`.
+pub fn optional_text<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    Ok(Some(text(from)?).filter(|text| !text.is_empty()))
+}
+
+/// As [`text`], but never empty.
+pub fn id<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    optional_text(from)?.ok_or_else(|| D::Error::custom("an ID is empty"))
+}
+
+/// A bool, 0 or 1. `null` is refused: a Node's life can depend on the answer.
+pub fn flag<'de, D: Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
+    match Value::deserialize(from)? {
+        Value::Bool(flag) => Ok(flag),
+        value if value == 0 => Ok(false),
+        value if value == 1 => Ok(true),
+        _ => Err(D::Error::custom("expected true or false")),
+    }
+}
+
+/// As [`flag`], with `null` as false.
+pub fn optional_flag<'de, D: Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
+    Option::<Value>::deserialize(from)?.map_or(Ok(false), |value| flag(value).map_err(D::Error::custom))
+}
