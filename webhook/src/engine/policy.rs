@@ -1,0 +1,158 @@
+//! One module with its mode and settings, and one run of it.
+
+use std::{collections::HashMap, sync::Arc};
+
+use kube::core::{Selector, SelectorExt};
+
+use super::{
+    BuiltIns, Excuse, Finding,
+    ratchet::{self, Mistake},
+};
+use crate::{
+    facts::Facts,
+    host::{
+        Budget, Fault, LoadError, Module, Trace,
+        contract::{self, Operation, Severity},
+    },
+    service::Request,
+    shipping::resource::{AnnotationPolicySpec, Mode},
+};
+
+const NO_SETTINGS: &str = "{}";
+
+/// A module whose settings have been checked.
+#[derive(Clone)]
+pub struct Policy {
+    name: Arc<str>,
+    module: Module,
+    mode: Mode,
+    settings: Arc<str>,
+    selector: Option<Selector>,
+}
+
+/// What one policy made of one request.
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub policy: Arc<str>,
+    pub mode: Mode,
+    pub findings: Vec<Finding>,
+    pub fault: Option<Fault>,
+    /// Of the call for the new Service.
+    pub trace: Trace,
+    /// One of its calls might have finished on a larger budget.
+    pub over_budget: bool,
+}
+
+impl Run {
+    pub fn has_errors(&self) -> bool {
+        self.findings.iter().any(Finding::is_error)
+    }
+
+    pub fn denies(&self) -> bool {
+        self.mode == Mode::Enforce && self.has_errors()
+    }
+}
+
+impl Policy {
+    /// Applies the mode, selector and settings of `spec` to `module`. The caller has seen to `spec.module`.
+    pub fn new(name: &str, module: Module, spec: &AnnotationPolicySpec) -> Result<Self, LoadError> {
+        let settings = spec.settings_json();
+        module.check_settings(&settings)?;
+        Ok(Self { mode: spec.mode, settings: settings.into(), selector: spec.selector()?, ..Self::plain(name, module) })
+    }
+
+    /// Enforces everywhere, with no settings.
+    pub(super) fn plain(name: &str, module: Module) -> Self {
+        Self { name: name.into(), module, mode: Mode::Enforce, settings: NO_SETTINGS.into(), selector: None }
+    }
+
+    /// The built-in that runs wherever this replacement does not enforce. It takes the same settings if it
+    /// understands them, or a trial in `Audit` would switch off what they ask for, such as address grants.
+    pub(super) fn understudy(name: &str, spec: &AnnotationPolicySpec, built_ins: &BuiltIns) -> Option<Self> {
+        let plain = Self::plain(name, built_ins.get(name)?.clone());
+        let settings = spec.settings_json();
+        Some(if plain.module.check_settings(&settings).is_ok() { Self { settings: settings.into(), ..plain } } else { plain })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    pub fn selects(&self, namespace: &str, facts: &Facts) -> bool {
+        self.selector.as_ref().is_none_or(|selector| selector.matches(&facts.cluster.selectable_labels(namespace)))
+    }
+
+    /// Runs the policy whatever its selector says, then applies the ratchet and its mode.
+    pub fn run(&self, request: &Request, facts: &Facts, budget: Budget) -> Run {
+        let (answer, trace) = self.module.validate(request, facts, &self.settings, budget);
+        let reported = match answer {
+            Ok(reported) => reported,
+            Err(fault) => return Run { trace, ..self.failed(request, fault) },
+        };
+        let service = &request.object.service;
+        let findings = reported.iter().map(|finding| Finding::reported(self.name.clone(), finding, service)).collect();
+        let mut run = Run { findings, trace, ..self.empty_run() };
+        if run.has_errors() && exemption(request).is_none() {
+            self.ratchet(&mut run, &reported, request, facts, budget);
+        }
+        self.soften(run, request)
+    }
+
+    /// The run of a policy that gave no answer. The old Service never excuses that.
+    pub fn failed(&self, request: &Request, fault: Fault) -> Run {
+        let findings = vec![Finding::failure(self.name.clone(), &fault)];
+        let run = Run { findings, over_budget: fault.is_over_budget(), fault: Some(fault), ..self.empty_run() };
+        self.soften(run, request)
+    }
+
+    fn empty_run(&self) -> Run {
+        let (policy, mode) = (self.name.clone(), self.mode);
+        Run { policy, mode, findings: Vec::new(), fault: None, trace: Trace::default(), over_budget: false }
+    }
+
+    fn ratchet(&self, run: &mut Run, reported: &[contract::Finding], request: &Request, facts: &Facts, budget: Budget) {
+        let Some(baseline) = ratchet::baseline(request) else { return };
+        let earlier = self.module.validate(&baseline, facts, &self.settings, budget).0.unwrap_or_else(|fault| {
+            run.over_budget = fault.is_over_budget();
+            Vec::new()
+        });
+        // Counted, so that repeating an old mistake once more is a new one.
+        let mut known = HashMap::<_, usize>::new();
+        for error in earlier.iter().filter(|finding| finding.severity == Severity::Error) {
+            *known.entry(Mistake::of(error, &baseline.object.service, &facts.installation)).or_default() += 1;
+        }
+        for (finding, reported) in run.findings.iter_mut().zip(reported).filter(|(finding, _)| finding.is_error()) {
+            let mistake = Mistake::of(reported, &request.object.service, &facts.installation);
+            if let Some(left @ 1..) = known.get_mut(&mistake) {
+                *left -= 1;
+                finding.excuse(Excuse::AlreadyThere);
+            }
+        }
+    }
+
+    fn soften(&self, mut run: Run, request: &Request) -> Run {
+        if let Some(excuse) = exemption(request).or((self.mode == Mode::Warn).then_some(Excuse::WarnMode)) {
+            run.findings.iter_mut().for_each(|finding| finding.excuse(excuse));
+        }
+        run
+    }
+}
+
+/// Why nothing may refuse this request: a user must always be able to get rid of a load balancer.
+fn exemption(request: &Request) -> Option<Excuse> {
+    if request.object.deleting || request.operation == Operation::Delete {
+        Some(Excuse::Deleting)
+    } else if request.object.service.is_load_balancer() {
+        None
+    } else {
+        Some(Excuse::NotALoadBalancer)
+    }
+}

@@ -1,0 +1,240 @@
+//! Answers a policy's lookups from [`Facts`], and keeps count of what they cost.
+
+use std::net::IpAddr;
+
+use wasmtime::Result;
+
+use super::{
+    contract::{
+        Controller, Ownership, Pairs, PlanAvailability, Service,
+        lookup::{self, AnnotatedService, ServiceName},
+        types,
+    },
+    limits::{Fault, Limiter},
+};
+use crate::{facts::Facts, service::Request, text::one_line};
+
+// Fuel counts only the policy's own instructions. The host's work is counted here, roughly in bytes copied.
+const COST_OF_CALL: usize = 256;
+const COST_OF_ITEM: usize = 16;
+const FUEL_PER_COST: u64 = 8;
+
+const MAX_LOG_LINES: usize = 100;
+const MAX_LINE_CHARS: usize = 500;
+
+/// What the host noticed during a call.
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    pub fuel: u64,
+    pub log: Vec<String>,
+    /// The policy was told that an address is not owned.
+    pub missed_address: bool,
+    /// The policy was told that a plan is not offered.
+    pub missed_plan: bool,
+}
+
+/// The host's side of one instance.
+pub(super) struct Session {
+    /// Absent outside `validate`.
+    scope: Option<(Request, Facts)>,
+    allowance: u64,
+    pub limiter: Limiter,
+    pub trace: Trace,
+    pub panic: Option<String>,
+}
+
+impl Session {
+    pub fn new(scope: Option<(Request, Facts)>, fuel: u64) -> Self {
+        Self { scope, allowance: fuel / FUEL_PER_COST, limiter: Limiter, trace: Trace::default(), panic: None }
+    }
+
+    fn charge(&mut self, cost: usize) -> Result<()> {
+        self.allowance = self.allowance.checked_sub((COST_OF_CALL + cost) as u64).ok_or(Fault::Lookups)?;
+        Ok(())
+    }
+
+    /// Runs a lookup that has arguments of `asked` bytes.
+    fn answer<T: Cost>(&mut self, asked: usize, find: impl FnOnce(&Request, &Facts) -> T) -> Result<T> {
+        let (request, facts) =
+            self.scope.as_ref().ok_or_else(|| Fault::Trap("it made a lookup outside `validate`".into()))?;
+        let answer = find(request, facts);
+        self.charge(asked + answer.cost())?;
+        Ok(answer)
+    }
+
+    /// Picks from every stored Service but the one under review.
+    fn search<T: Cost>(&mut self, asked: usize, pick: impl Fn(&Service) -> Option<T>) -> Result<Vec<T>> {
+        let mut visited = 0;
+        let found = self.answer(asked, |request, facts| {
+            let own = &request.object.service;
+            facts.cluster.filter_services(|other| {
+                visited += 1;
+                pick(other).filter(|_| other.name != own.name || other.namespace != own.namespace)
+            })
+        })?;
+        self.charge(visited * COST_OF_ITEM)?;
+        Ok(found)
+    }
+}
+
+impl types::Host for Session {}
+
+impl lookup::Host for Session {
+    fn get_service(&mut self, namespace: String, name: String) -> Result<Option<Service>> {
+        self.answer(namespace.len() + name.len(), |_, facts| facts.cluster.service(&namespace, &name))
+    }
+
+    fn service_names(&mut self, namespace: String) -> Result<Vec<String>> {
+        self.answer(namespace.len(), |_, facts| facts.cluster.service_names(&namespace))
+    }
+
+    fn services_with_annotation(&mut self, key: String) -> Result<Vec<AnnotatedService>> {
+        self.search(key.len(), |other| {
+            let value = other.annotation(&key)?.to_owned();
+            Some(AnnotatedService { namespace: other.namespace.clone(), name: other.name.clone(), value })
+        })
+    }
+
+    fn services_with_address(&mut self, address: String) -> Result<Vec<ServiceName>> {
+        // An IPv6 address has many spellings.
+        let parsed = address.parse::<IpAddr>().ok().filter(IpAddr::is_ipv6);
+        let same = |held: &String| held.trim() == address || (parsed.is_some() && held.trim().parse().ok() == parsed);
+        self.search(address.len(), |other| {
+            let holds = other.addresses.iter().chain(&other.load_balancer_ip).any(same);
+            holds.then(|| ServiceName { namespace: other.namespace.clone(), name: other.name.clone() })
+        })
+    }
+
+    fn address_ownership(&mut self, address: String) -> Result<Ownership> {
+        let ownership = self.answer(address.len(), |_, facts| facts.ownership(&address))?;
+        self.trace.missed_address |= ownership == Ownership::NotOwned;
+        Ok(ownership)
+    }
+
+    fn plan(&mut self, name: String) -> Result<PlanAvailability> {
+        let availability = self.answer(name.len(), |_, facts| facts.plan(&name))?;
+        self.trace.missed_plan |= matches!(availability, PlanAvailability::NotOffered(_));
+        Ok(availability)
+    }
+
+    fn defaults(&mut self, class: Option<String>) -> Result<Option<Pairs>> {
+        self.answer(class.cost(), |_, facts| match &class {
+            None => Some(pairs(&facts.installation.defaults)),
+            Some(class) => facts.installation.classes.get(class).map(pairs),
+        })
+    }
+
+    fn classes(&mut self) -> Result<Vec<String>> {
+        self.answer(0, |_, facts| facts.installation.classes.keys().cloned().collect())
+    }
+
+    fn created_with(&mut self) -> Result<Pairs> {
+        self.answer(0, |request, _| request.old.as_ref().map(|old| old.created_with.clone()).unwrap_or_default())
+    }
+
+    fn acting_controller(&mut self) -> Result<Controller> {
+        self.answer(0, |_, facts| facts.controller)
+    }
+
+    fn installation(&mut self, fact: String) -> Result<Option<String>> {
+        self.answer(fact.len(), |_, facts| facts.installation.facts.get(&fact).cloned())
+    }
+
+    fn namespace_labels(&mut self, namespace: String) -> Result<Option<Pairs>> {
+        self.answer(namespace.len(), |_, facts| facts.cluster.namespace_labels(&namespace).as_deref().map(pairs))
+    }
+
+    fn object_json(&mut self) -> Result<String> {
+        self.answer(0, |request, _| request.object.json.clone())
+    }
+
+    fn old_object_json(&mut self) -> Result<Option<String>> {
+        self.answer(0, |request, _| request.old.as_ref().map(|old| old.json.clone()))
+    }
+
+    fn user_json(&mut self) -> Result<Option<String>> {
+        self.answer(0, |request, _| request.user.as_deref().map(str::to_owned))
+    }
+
+    fn log(&mut self, line: String) -> Result<()> {
+        if self.trace.log.len() < MAX_LOG_LINES {
+            self.trace.log.push(one_line(&line, MAX_LINE_CHARS));
+        }
+        self.charge(line.len())
+    }
+
+    fn panicking(&mut self, message: String) -> Result<()> {
+        self.panic.get_or_insert_with(|| one_line(&message, MAX_LINE_CHARS));
+        self.charge(message.len())
+    }
+}
+
+fn pairs(map: &crate::facts::Map) -> Pairs {
+    map.iter().map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+/// What it costs to hand a value to a policy.
+trait Cost {
+    fn cost(&self) -> usize {
+        0
+    }
+}
+
+impl Cost for Controller {}
+
+impl Cost for Ownership {}
+
+impl Cost for String {
+    fn cost(&self) -> usize {
+        COST_OF_ITEM + self.len()
+    }
+}
+
+impl Cost for (String, String) {
+    fn cost(&self) -> usize {
+        self.0.cost() + self.1.cost()
+    }
+}
+
+impl<T: Cost> Cost for Option<T> {
+    fn cost(&self) -> usize {
+        self.as_ref().map_or(0, T::cost)
+    }
+}
+
+impl<T: Cost> Cost for Vec<T> {
+    fn cost(&self) -> usize {
+        self.iter().map(T::cost).sum()
+    }
+}
+
+impl Cost for Service {
+    fn cost(&self) -> usize {
+        self.size()
+    }
+}
+
+impl Cost for ServiceName {
+    fn cost(&self) -> usize {
+        self.namespace.cost() + self.name.cost()
+    }
+}
+
+impl Cost for AnnotatedService {
+    fn cost(&self) -> usize {
+        self.namespace.cost() + self.name.cost() + self.value.cost()
+    }
+}
+
+impl Cost for PlanAvailability {
+    fn cost(&self) -> usize {
+        if let Self::NotOffered(plans) = self { plans.cost() } else { 0 }
+    }
+}
+
+impl Service {
+    /// About how many bytes a policy has to read.
+    pub(super) fn size(&self) -> usize {
+        self.labels.cost() + self.annotations.cost() + self.load_balancer_source_ranges.cost() + 64 * self.ports.len()
+    }
+}

@@ -1,0 +1,247 @@
+//! The sandbox: loads policies, which are WebAssembly components, and calls them within limits.
+//!
+//! A policy gets no WASI, so no clock, file or network, and every call gets a fresh instance.
+
+mod binary;
+mod cache;
+mod compiler;
+pub mod contract;
+mod limits;
+mod lookup;
+
+use std::{sync::Arc, time::Duration};
+
+use wasmtime::{
+    Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, Store,
+    component::{Component, ComponentExportIndex, HasSelf, Linker},
+};
+
+pub use self::{
+    binary::{Binary, MAX_GZIPPED_BYTES, MAX_MODULE_BYTES},
+    compiler::CompileArgs,
+    limits::{Budget, Fault},
+    lookup::Trace,
+};
+use self::{
+    cache::Cache,
+    contract::{Finding, Metadata, Policy, PolicyPre, RequestRef},
+    lookup::Session,
+};
+use crate::{facts::Facts, service::Request, text::one_line};
+
+/// Why a module cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("the module's gzip is damaged or cut short ({0}); pack it again")]
+    Gzip(std::io::Error),
+    #[error("the module is larger than the limit of {} MiB", MAX_MODULE_BYTES >> 20)]
+    TooLarge,
+    #[error(
+        "the module is {} KiB after gzip, and a ConfigMap has room for {} KiB; make it smaller",
+        .0 >> 10, MAX_GZIPPED_BYTES >> 10
+    )]
+    TooLargeToStore(usize),
+    #[error("this is not WebAssembly; use the policy.wasm that `hypervisor-webhook policy build` leaves")]
+    NotWasm,
+    #[error("this is a core module, not a component; build it with `hypervisor-webhook policy build`")]
+    CoreModule,
+    #[error("the module is damaged, cut short or beyond the host's limits: {0}")]
+    Invalid(String),
+    #[error("the compiler {0}")]
+    Compiler(String),
+    #[error(
+        "the module does not fit hypervisor:policy@1.0.0: {0}; build it for wasm32-unknown-unknown, with an SDK no \
+         newer than this webhook"
+    )]
+    Contract(String),
+    #[error("the module {0}")]
+    Fault(#[from] Fault),
+    #[error("the settings are not valid: {0}")]
+    Settings(String),
+    #[error("the namespaceSelector is not valid: {0}")]
+    Selector(String),
+    #[error("spec.module is missing, and `{0}` is none of the built-in policies ({names})", names = crate::engine::BUILT_IN_NAMES.join(", "))]
+    NoModule(String),
+    #[error("WebAssembly cannot run here: {0}")]
+    Runtime(String),
+}
+
+/// Turns binaries into [`Module`]s.
+pub struct Host {
+    linker: Linker<Session>,
+    cache: Option<Cache>,
+    /// Present if modules are compiled in a child process.
+    compile_timeout: Option<Duration>,
+}
+
+impl Host {
+    /// A host for a command that soon ends.
+    pub fn new() -> Result<Self, LoadError> {
+        Self::with_engine(Engine::new(&engine_config()), None)
+    }
+
+    /// A host for a server that makes at most `calls` at once. It keeps memory ready for them, and compiles by running
+    /// this program's `compile` command.
+    pub fn for_server(calls: u32, compile_timeout: Duration) -> Result<Self, LoadError> {
+        let mut pool = PoolingAllocationConfig::new();
+        pool.total_component_instances(calls)
+            .total_core_instances(calls * limits::CORE_INSTANCES)
+            .total_memories(calls)
+            .total_tables(calls * limits::TABLES)
+            .max_tables_per_module(limits::TABLES)
+            .table_elements(limits::TABLE_ELEMENTS)
+            .max_memory_size(limits::MEMORY)
+            .linear_memory_keep_resident(2 << 20)
+            .table_keep_resident(64 << 10)
+            .pagemap_scan(Enabled::Auto);
+        let engine = Engine::new(engine_config().allocation_strategy(InstanceAllocationStrategy::Pooling(pool)));
+        let engine = engine.or_else(|error| {
+            tracing::warn!(%error, "no address space for a pool of instances; each call will map its own memory");
+            Engine::new(&engine_config())
+        });
+        Self::with_engine(engine, Some(compile_timeout))
+    }
+
+    fn with_engine(engine: wasmtime::Result<Engine>, compile_timeout: Option<Duration>) -> Result<Self, LoadError> {
+        let unusable = |error| LoadError::Runtime(describe(&error));
+        let engine = engine.map_err(unusable)?;
+        let mut linker = Linker::new(&engine);
+        Policy::add_to_linker::<_, HasSelf<_>>(&mut linker, |session| session).map_err(unusable)?;
+        Ok(Self { linker, cache: Cache::open(&engine), compile_timeout })
+    }
+
+    /// Compiles a module, or finds it compiled, checks it against the contract and asks who it is. This blocks.
+    pub fn load(&self, binary: &Binary) -> Result<Module, LoadError> {
+        let component = self.compile(binary)?;
+        let misfit = |error| LoadError::Contract(describe(&error));
+        let pre = self.linker.instantiate_pre(&component).and_then(PolicyPre::new).map_err(misfit)?;
+        let validate = component
+            .get_export_index(None, "validate")
+            .ok_or_else(|| LoadError::Contract("it does not export `validate`".into()))?;
+
+        let (described, _) = run(&pre, None, Budget::Full.fuel(0), |store| {
+            let instance = pre.instance_pre().instantiate(&mut *store)?;
+            match Policy::new(&mut *store, &instance) {
+                Ok(policy) => policy.call_describe(store).map(Ok),
+                Err(error) => Ok(Err(error)),
+            }
+        });
+        let mut metadata = described?.map_err(misfit)?;
+        // These go into a status and into metrics.
+        metadata.name = one_line(&metadata.name, 253);
+        metadata.version = one_line(&metadata.version, 64);
+        metadata.codes.truncate(256);
+        Ok(Module(Arc::new(Loaded { pre, validate, metadata, sha256: binary.sha256().to_owned() })))
+    }
+
+    fn compile(&self, binary: &Binary) -> Result<Component, LoadError> {
+        let engine = self.linker.engine();
+        #[expect(unsafe_code, reason = "wasmtime has no safe way to load code that was compiled earlier")]
+        // SAFETY: the bytes are the output of `precompile_component`: just made by this program, or read, with their
+        // checksum intact, from a folder that only this user can write.
+        let map = |code: &[u8]| unsafe { Component::deserialize(engine, code) };
+
+        if let Some(component) = self.cache.as_ref().and_then(|cache| map(&cache.get(binary)?).ok()) {
+            return Ok(component);
+        }
+        let invalid = |error: wasmtime::Error| LoadError::Invalid(one_line(&error.root_cause().to_string(), 300));
+        let code = match self.compile_timeout {
+            Some(timeout) => compiler::compile_in_child(binary, timeout)?,
+            None => engine.precompile_component(binary.wasm()).map_err(invalid)?,
+        };
+        if let Some(cache) = &self.cache {
+            cache.put(binary, &code);
+        }
+        map(&code).map_err(invalid)
+    }
+}
+
+fn engine_config() -> Config {
+    let mut config = Config::new();
+    config
+        .consume_fuel(true)
+        // Replicas on different processors must reach the same verdict.
+        .cranelift_nan_canonicalization(true)
+        .relaxed_simd_deterministic(true)
+        // Modules are stripped, so a backtrace would be a list of numbers.
+        .wasm_backtrace_max_frames(None)
+        .generate_address_map(false);
+    config
+}
+
+fn describe(error: &wasmtime::Error) -> String {
+    one_line(&format!("{error:#}"), 400)
+}
+
+/// A policy's code, ready to be called. Clones share it.
+#[derive(Clone)]
+pub struct Module(Arc<Loaded>);
+
+struct Loaded {
+    pre: PolicyPre<Session>,
+    validate: ComponentExportIndex,
+    metadata: Metadata,
+    sha256: String,
+}
+
+impl Module {
+    pub fn metadata(&self) -> &Metadata {
+        &self.0.metadata
+    }
+
+    /// See [`Binary::sha256`].
+    pub fn sha256(&self) -> &str {
+        &self.0.sha256
+    }
+
+    /// Asks whether the policy can work with `settings`, a JSON object.
+    pub fn check_settings(&self, settings: &str) -> Result<(), LoadError> {
+        let pre = &self.0.pre;
+        let (answer, _) = run(pre, None, Budget::Full.fuel(settings.len()), |store| {
+            pre.instantiate(&mut *store)?.call_check_settings(store, settings)
+        });
+        answer?.map_err(|problem| LoadError::Settings(one_line(&problem, 500)))
+    }
+
+    /// The policy's findings as it reports them, before the ratchet and its mode.
+    pub fn validate(
+        &self,
+        request: &Request,
+        facts: &Facts,
+        settings: &str,
+        budget: Budget,
+    ) -> (Result<Vec<Finding>, Fault>, Trace) {
+        let input = RequestRef {
+            operation: request.operation,
+            service: &request.object.service,
+            old_service: request.old.as_ref().map(|old| &old.service),
+            own_prefix: &facts.installation.own_prefix,
+            panel_prefix: &facts.installation.panel_prefix,
+            load_balancer_class: &facts.installation.load_balancer_class,
+            settings,
+        };
+        let size = input.service.size() + input.old_service.map_or(0, contract::Service::size) + settings.len();
+        let Loaded { pre, validate, .. } = &*self.0;
+        run(pre, Some((request.clone(), facts.clone())), budget.fuel(size), |store| {
+            let instance = pre.instance_pre().instantiate(&mut *store)?;
+            let function = instance.get_typed_func::<(RequestRef<'_>,), (Vec<Finding>,)>(&mut *store, validate)?;
+            Ok(function.call(store, (input,))?.0)
+        })
+    }
+}
+
+/// Gives `call` a fresh store with every limit in force.
+fn run<T>(
+    pre: &PolicyPre<Session>,
+    scope: Option<(Request, Facts)>,
+    fuel: u64,
+    call: impl FnOnce(&mut Store<Session>) -> wasmtime::Result<T>,
+) -> (Result<T, Fault>, Trace) {
+    let mut store = Store::new(pre.engine(), Session::new(scope, fuel));
+    store.limiter(|session| &mut session.limiter);
+    store.set_hostcall_fuel(limits::ANSWER);
+    let answer = store.set_fuel(fuel).and_then(|()| call(&mut store));
+    let used = fuel - store.get_fuel().unwrap_or(0);
+    let Session { trace, panic, .. } = store.into_data();
+    (answer.map_err(|error| Fault::explain(&error, fuel, panic)), Trace { fuel: used, ..trace })
+}

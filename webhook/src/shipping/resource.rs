@@ -1,0 +1,200 @@
+//! The AnnotationPolicy resource. The chart's CRD is generated from these types, and their comments are what
+//! `kubectl explain` prints.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
+use kube::{CustomResource, core::Selector};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::host::LoadError;
+
+/// The key of a module in its ConfigMap, unless the policy names another.
+pub const DEFAULT_MODULE_KEY: &str = "policy.wasm";
+
+/// A WebAssembly policy that validates Services, or the mode and settings of a built-in one.
+#[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
+#[kube(
+    group = "lb.hypervisor.io",
+    version = "v1alpha1",
+    kind = "AnnotationPolicy",
+    plural = "annotationpolicies",
+    doc = "A WebAssembly policy that validates Services, or the mode and settings of a built-in one.",
+    status = "AnnotationPolicyStatus",
+    printcolumn = r#"{"name":"Mode","type":"string","jsonPath":".spec.mode"}"#,
+    printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.version"}"#,
+    printcolumn = r#"{"name":"Digest","type":"string","jsonPath":".status.shortDigest"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Refuses","type":"integer","jsonPath":".status.audit.refused"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct AnnotationPolicySpec {
+    /// Where the policy's code is. Leave it out to configure the built-in that has this object's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<ModuleSource>,
+    #[serde(default)]
+    pub mode: Mode,
+    /// The namespaces that the policy applies to. The default is all of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace_selector: Option<LabelSelector>,
+    /// Passed to the policy, which says what they mean.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub settings: Option<Map<String, Value>>,
+}
+
+impl AnnotationPolicySpec {
+    pub fn settings_json(&self) -> String {
+        Value::Object(self.settings.clone().unwrap_or_default()).to_string()
+    }
+
+    /// Absent if every namespace is selected.
+    pub fn selector(&self) -> Result<Option<Selector>, LoadError> {
+        let selector = self.namespace_selector.clone().map(Selector::try_from).transpose();
+        Ok(selector.map_err(|error| LoadError::Selector(error.to_string()))?.filter(|selector| !selector.selects_all()))
+    }
+}
+
+fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// What an error does. Enforce refuses the Service, Warn shows a warning, Audit only records it, and Disabled does
+/// not run the policy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
+pub enum Mode {
+    #[default]
+    Enforce,
+    Warn,
+    Audit,
+    Disabled,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.configMap) != has(self.oci)", "message": "set exactly one of configMap and oci"},
+    {"rule": "has(self.sha256) || !has(self.configMap)", "message": "sha256 is required with configMap"},
+]))]
+pub struct ModuleSource {
+    /// The SHA-256 of the module, or of its gzip if it is stored that way. Required with configMap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = "^(sha256:)?[0-9a-fA-F]{64}$"))]
+    pub sha256: Option<String>,
+    /// A ConfigMap in the webhook's namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_map: Option<ConfigMapSource>,
+    /// An artifact in an OCI registry.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oci: Option<OciSource>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct ConfigMapSource {
+    #[schemars(length(max = 253), regex(pattern = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub name: String,
+    /// The key in binaryData.
+    #[serde(default = "default_module_key")]
+    #[schemars(length(min = 1, max = 253))]
+    pub key: String,
+}
+
+fn default_module_key() -> String {
+    DEFAULT_MODULE_KEY.into()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OciSource {
+    /// A registry and repository with a digest or a tag. A tag is resolved once for each generation of this object.
+    #[schemars(length(min = 1, max = 512))]
+    pub reference: String,
+    /// The name of a kubernetes.io/dockerconfigjson Secret in the webhook's namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), regex(pattern = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub pull_secret: Option<String>,
+    /// PEM certificates to trust for this registry, besides the system's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32768))]
+    pub ca_bundle: Option<String>,
+    /// Use HTTP without TLS. A registry on a loopback address needs no such setting.
+    #[serde(rename = "plainHTTP", skip_serializing_if = "Option::is_none")]
+    pub plain_http: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AnnotationPolicyStatus {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready is true when every live replica runs this generation. Outdated is true when the module replaces a built-in
+    /// that is newer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The version that the running module gives for itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// The SHA-256 of the running module.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// The start of the digest, for tables.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub short_digest: Option<String>,
+    /// What each live replica of the webhook runs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replicas: Vec<ReplicaStatus>,
+    /// What the running policy makes of the Services that exist.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub audit: Option<Audit>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReplicaStatus {
+    pub name: String,
+    /// The generation that it last tried to load.
+    pub observed_generation: i64,
+    /// The generation that it runs. Absent if none has ever loaded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub running_generation: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// The version of this replica's built-in of the same name, if that is newer than the module.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub newer_built_in: Option<String>,
+    /// Why the observed generation is not in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<Problem>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct Problem {
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct Audit {
+    /// The generation that was tried.
+    pub generation: i64,
+    /// How many LoadBalancer Services it applies to.
+    pub checked: i64,
+    /// How many of them it would refuse under Enforce if they were created now.
+    pub refused: i64,
+    /// The first few of those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<RefusedService>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct RefusedService {
+    pub namespace: String,
+    pub name: String,
+    /// The code of its first error.
+    pub code: String,
+}
