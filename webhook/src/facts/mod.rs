@@ -1,12 +1,14 @@
 //! Everything that a policy can learn beyond the request. It is all in memory, so a lookup never waits.
 
+mod account;
+mod args;
 mod cluster;
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use ipnet::IpNet;
 
-pub use self::cluster::Cluster;
+pub use self::{account::Account, args::{InstallationArgs, Loaded}, cluster::Cluster};
 use crate::host::contract::{Controller, OwnedAddress, Ownership, PlanAvailability};
 
 pub type Map = BTreeMap<String, String>;

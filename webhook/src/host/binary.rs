@@ -68,8 +68,8 @@ impl Binary {
 
     /// The module as it goes into a ConfigMap. Fails if it would not fit.
     pub fn gzipped(&self) -> Result<Vec<u8>, LoadError> {
-        let mut packer = GzEncoder::new(Vec::new(), Compression::default());
-        let packed = packer.write_all(&self.wasm).and_then(|()| packer.finish()).map_err(LoadError::Gzip)?;
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+        let packed = gzip.write_all(&self.wasm).and_then(|()| gzip.finish()).map_err(LoadError::Gzip)?;
         if packed.len() > MAX_GZIPPED_BYTES { Err(LoadError::TooLargeToStore(packed.len())) } else { Ok(packed) }
     }
 }
