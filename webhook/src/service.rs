@@ -200,7 +200,13 @@ impl PortSpec {
             other => TargetPort::Number(number(&other, "targetPort")?.unwrap_or(port)),
         };
         let node_port = number(&self.node_port, "nodePort")?;
-        Ok(Port { name: self.name.unwrap_or_default(), protocol: or(self.protocol, "TCP"), port, target_port, node_port })
+        Ok(Port {
+            name: self.name.unwrap_or_default(),
+            protocol: or(self.protocol, "TCP"),
+            port,
+            target_port,
+            node_port,
+        })
     }
 }
 

@@ -71,7 +71,11 @@ impl Policy {
     pub(super) fn understudy(name: &str, spec: &AnnotationPolicySpec, built_ins: &BuiltIns) -> Option<Self> {
         let plain = Self::plain(name, built_ins.get(name)?.clone());
         let settings = spec.settings_json();
-        Some(if plain.module.check_settings(&settings).is_ok() { Self { settings: settings.into(), ..plain } } else { plain })
+        Some(if plain.module.check_settings(&settings).is_ok() {
+            Self { settings: settings.into(), ..plain }
+        } else {
+            plain
+        })
     }
 
     pub fn name(&self) -> &str {

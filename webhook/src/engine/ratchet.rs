@@ -34,7 +34,9 @@ impl<'a> Mistake<'a> {
                 (vec![bare.unwrap_or(key)], value.or_else(|| service.annotation(key)))
             }
             // The value says which item is meant, so one that only moved within its list is still the same.
-            Subject::Field(path) if value.is_some() => (path.split(['[', ']']).filter(|piece| piece.parse::<usize>().is_err()).collect(), value),
+            Subject::Field(path) if value.is_some() => {
+                (path.split(['[', ']']).filter(|piece| piece.parse::<usize>().is_err()).collect(), value)
+            }
             Subject::Field(path) => (vec![path.as_str()], None),
         };
         Self { code: &finding.code, place, value }

@@ -50,6 +50,8 @@ impl Account {
 fn listing<T>(read: Result<T, Error>) -> Listing<T> {
     match read {
         Ok(listed) => Listing::Known(Arc::new(listed)),
-        Err(error) => Listing::Unreadable(format!("the account API failed: {}", one_line(&error.to_string(), 200)).into()),
+        Err(error) => {
+            Listing::Unreadable(format!("the account API failed: {}", one_line(&error.to_string(), 200)).into())
+        }
     }
 }

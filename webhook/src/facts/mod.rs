@@ -8,7 +8,11 @@ use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use ipnet::IpNet;
 
-pub use self::{account::Account, args::{InstallationArgs, Loaded}, cluster::Cluster};
+pub use self::{
+    account::Account,
+    args::{InstallationArgs, Loaded},
+    cluster::Cluster,
+};
 use crate::host::contract::{Controller, OwnedAddress, Ownership, PlanAvailability};
 
 pub type Map = BTreeMap<String, String>;

@@ -63,7 +63,10 @@ impl Binary {
     /// Whether `expected` is the digest of the module or of the gzip that it came in. Either pins the same code.
     pub fn has_digest(&self, expected: &str) -> bool {
         let expected = expected.strip_prefix("sha256:").unwrap_or(expected);
-        [Some(&self.sha256), self.packed_sha256.as_ref()].into_iter().flatten().any(|own| own.eq_ignore_ascii_case(expected))
+        [Some(&self.sha256), self.packed_sha256.as_ref()]
+            .into_iter()
+            .flatten()
+            .any(|own| own.eq_ignore_ascii_case(expected))
     }
 
     /// The module as it goes into a ConfigMap. Fails if it would not fit.

@@ -2,10 +2,13 @@
 
 use wasmtime::component::{ComponentType, Lower};
 
-pub(super) use self::generated::{Policy, PolicyPre, hypervisor::policy::{lookup, types}};
 pub use self::generated::hypervisor::policy::{
     lookup::{Controller, OwnedAddress, Ownership, PlanAvailability},
     types::{Code, Finding, Metadata, Operation, Pairs, Port, Service, Severity, Span, Subject, TargetPort},
+};
+pub(super) use self::generated::{
+    Policy, PolicyPre,
+    hypervisor::policy::{lookup, types},
 };
 
 mod generated {

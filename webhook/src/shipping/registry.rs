@@ -54,8 +54,9 @@ pub struct Artifact {
 impl Artifact {
     /// `docker_config` is the content of a Docker `config.json`. The caller has seen to `source.pull_secret`.
     pub async fn open(source: &OciSource, docker_config: Option<&[u8]>) -> Result<Self, RegistryError> {
-        let reference: Reference = (source.reference.trim().trim_start_matches("oci://").parse())
-            .map_err(|error: oci_client::ParseError| RegistryError::Reference(source.reference.clone(), error.to_string()))?;
+        let reference: Reference = (source.reference.trim().trim_start_matches("oci://").parse()).map_err(
+            |error: oci_client::ParseError| RegistryError::Reference(source.reference.clone(), error.to_string()),
+        )?;
         let auth = docker_config.map_or(Ok(RegistryAuth::Anonymous), |config| login(config, reference.registry()))?;
         let plain = match source.plain_http {
             Some(plain) => plain,
@@ -76,7 +77,8 @@ impl Artifact {
     /// The client checks the manifest against the reference's digest, and the layer against the manifest's.
     pub async fn pull(&self) -> Result<Binary, RegistryError> {
         let Self { client, reference, auth } = self;
-        let (manifest, _) = client.pull_image_manifest(reference, auth).await.map_err(|error| failed(reference, &error))?;
+        let (manifest, _) =
+            client.pull_image_manifest(reference, auth).await.map_err(|error| failed(reference, &error))?;
         // Other tools name the layer's type differently, or not at all.
         let only = manifest.layers.len() == 1;
         let mut layers = manifest.layers.iter().filter(|layer| only || layer.media_type.contains("wasm"));
@@ -98,7 +100,12 @@ impl Artifact {
     pub async fn push(&self, binary: &Binary, metadata: &Metadata) -> Result<String, RegistryError> {
         let Self { client, reference, auth } = self;
         let annotations = |pairs: &[(&str, &str)]| {
-            Some(pairs.iter().map(|(key, value)| (format!("org.opencontainers.image.{key}"), (*value).to_owned())).collect())
+            Some(
+                pairs
+                    .iter()
+                    .map(|(key, value)| (format!("org.opencontainers.image.{key}"), (*value).to_owned()))
+                    .collect(),
+            )
         };
         let title = annotations(&[("title", DEFAULT_MODULE_KEY)]);
         let layers = [ImageLayer::new(binary.wasm().to_vec(), LAYER_MEDIA_TYPE.into(), title)];
@@ -182,7 +189,8 @@ fn login(docker_config: &[u8], registry: &str) -> Result<RegistryAuth, RegistryE
         return Ok(if named { RegistryAuth::Basic(login.username, login.password) } else { RegistryAuth::Anonymous });
     }
     let decoded = BASE64_STANDARD.decode(login.auth.trim()).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-    let (user, password) = decoded.as_deref().and_then(|text| text.split_once(':')).ok_or(RegistryError::Credentials)?;
+    let (user, password) =
+        decoded.as_deref().and_then(|text| text.split_once(':')).ok_or(RegistryError::Credentials)?;
     Ok(RegistryAuth::Basic(user.into(), password.into()))
 }
 
