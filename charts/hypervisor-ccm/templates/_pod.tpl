@@ -102,7 +102,7 @@ env:
     valueFrom:
       fieldRef: {apiVersion: v1, fieldPath: metadata.name}
   {{- if eq $.Values.logging.level "debug" }}
-  - {name: RUST_LOG, value: "info,hypervisor=debug"}
+  - {name: RUST_LOG, value: "warn,hypervisor=debug"}
   {{- end }}
   {{- with $.Values.apiServer.host }}
   - {name: KUBERNETES_SERVICE_HOST, value: {{ quote . }}}

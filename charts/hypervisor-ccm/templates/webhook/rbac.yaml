@@ -1,13 +1,16 @@
 {{- define "hypervisor.webhook.clusterRules" }}
 - apiGroups: [""]
-  resources: [services, namespaces]
+  resources: [services]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [namespaces]
   verbs: [get, list, watch]
 - apiGroups: [lb.hypervisor.io]
   resources: [annotationpolicies]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 - apiGroups: [lb.hypervisor.io]
   resources: [annotationpolicies/status]
-  verbs: [update, patch]
+  verbs: [update]
 {{- if eq .Values.webhook.tls.source "self" }}
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingwebhookconfigurations]
@@ -20,7 +23,11 @@
 # Policy modules, and the last good copy of each.
 - apiGroups: [""]
   resources: [configmaps]
-  verbs: [get, list, watch, create, update, patch, delete]
+  verbs: [get, create, update]
+# One for each replica, with the policies that it runs.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [list, watch, create, patch, delete]
 {{- if eq .Values.webhook.tls.source "self" }}
 - apiGroups: [""]
   resources: [secrets]

@@ -1,0 +1,66 @@
+# The chart replaces PODS with the labels of the controller's scrape targets.
+- alert: HypervisorControllerNotLeading
+  expr: absent(hypervisor_ccm_leader{PODS} == 1)
+  for: 10m
+  labels: {severity: critical}
+  annotations:
+    summary: No hypervisor-ccm pod leads, or none can be scraped.
+    description: New Nodes and edits of load balancers wait. Look at the pods and at the Lease cloud-controller-manager.
+- alert: HypervisorStockControllerLeads
+  expr: max(hypervisor_ccm_foreign_leader{PODS}) == 1
+  for: 2m
+  labels: {severity: critical}
+  annotations:
+    summary: Another cloud controller holds the Lease.
+    description: It may be overwriting settings, source ranges among them. Scale the stock controller to zero.
+- alert: HypervisorPanelTokenExpiring
+  expr: min by (api) (hypervisor_ccm_panel_token_expiry_timestamp_seconds{PODS}) - time() < 3600
+  for: 5m
+  labels: {severity: critical}
+  annotations:
+    summary: The token for the panel's {{ $labels.api }} API expires within an hour, or has expired.
+    description: Put a new token in its Secret. No restart is needed.
+- alert: HypervisorPanelFailing
+  expr: >-
+    sum(rate(hypervisor_ccm_panel_requests_total{PODS,status=~"401|403|429|5..|timeout|error"}[15m]))
+    / sum(rate(hypervisor_ccm_panel_requests_total{PODS}[15m])) > 0.25
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: "{{ $value | humanizePercentage }} of calls to the panel fail."
+    description: Load balancers keep serving, but edits wait. Run hypervisor-ccm doctor.
+- alert: HypervisorPanelAnswersNotFound
+  expr: sum(increase(hypervisor_ccm_unwitnessed_not_found_total{PODS}[15m])) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: The panel answers 404, and no call that succeeds confirms it.
+    description: Nothing is deleted meanwhile. Check api-url and cluster-id.
+- alert: HypervisorLoadBalancerNotReady
+  expr: max(hypervisor_ccm_load_balancers{PODS,ready="false"}) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: "{{ $value }} load balancers are not ready."
+    description: The condition LoadBalancerReady of each Service says why.
+- alert: HypervisorTrafficSplitNotReady
+  expr: max(hypervisor_ccm_traffic_splits{PODS,ready="false"}) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: "{{ $value }} Services have a traffic split that is not in force."
+    description: The condition TrafficSplitReady of each Service says why.
+- alert: HypervisorLoadBalancerOrphaned
+  expr: hypervisor_ccm_orphaned_load_balancer{PODS} == 1
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: The Service {{ $labels.exported_namespace }}/{{ $labels.name }} is gone, but its load balancer is not.
+    description: If the controller restarts before the panel answers, delete the load balancer in the panel.
+- alert: HypervisorNodeUninitialized
+  expr: max(hypervisor_ccm_uninitialized_nodes{PODS}) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: "{{ $value }} Nodes are not initialised, and so take no pods."
+    description: The Events of each Node say why.
