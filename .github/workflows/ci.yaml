@@ -15,13 +15,13 @@ concurrency:
 
 jobs:
   test:
-    name: make test on ${{ matrix.tools }}
+    name: make test on Kubernetes ${{ matrix.kubernetes || 'newest' }}
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     strategy:
       fail-fast: false
       matrix:
-        tools: [kubernetes, kubernetes-1.29]
+        kubernetes: ["", "1.29"]
     steps:
       - uses: actions/checkout@v4
         with:
@@ -34,7 +34,7 @@ jobs:
       - name: Test as root, which the pod suite needs
         env:
           RUSTUP_TOOLCHAIN: "1.95"
-          KUBERNETES: ${{ matrix.tools }}
+          KUBERNETES: ${{ matrix.kubernetes }}
         run: sudo --preserve-env env "PATH=$RUNNER_TEMP/bin:$PATH" "HOME=$HOME" .ci/run
 
   image:

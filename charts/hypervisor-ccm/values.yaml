@@ -123,6 +123,8 @@ webhook:
     caBundle: ""
   service:
     type: ClusterIP
+    # With type NodePort: a fixed port for webhook.url to name. 0 lets Kubernetes choose.
+    nodePort: 0
     annotations: {}
   # How long a stopping pod goes on answering, while the API server learns that it is going.
   shutdownDelaySeconds: 5

@@ -45,6 +45,9 @@
   {{- end }}
 {{- end }}
 
+{{- if and $webhook.service.nodePort (eq $webhook.service.type "ClusterIP") }}
+  {{- fail "webhook.service.nodePort needs webhook.service.type=NodePort" }}
+{{- end }}
 {{- if and $webhook.tls.secretName (ne $webhook.tls.source "secret") }}
   {{- fail "webhook.tls.secretName is used only with webhook.tls.source=secret" }}
 {{- end }}

@@ -14,9 +14,9 @@ spec:
   containers:
     - name: doctor
       args:
-        - doctor
         {{- include "hypervisor.commonArgs" $controller | nindent 8 }}
         {{- with .Values.controller.extraArgs }}{{ toYaml . | nindent 8 }}{{ end }}
+        - doctor
       {{- include "hypervisor.container" $controller | nindent 6 }}
   {{- include "hypervisor.storage" $controller | trimPrefix "\n" | nindent 2 }}
 {{- end }}

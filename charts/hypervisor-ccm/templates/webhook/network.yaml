@@ -12,7 +12,7 @@ spec:
   type: {{ $own.service.type }}
   selector: {{- include "hypervisor.selector" $webhook | nindent 4 }}
   ports:
-    - {name: https, port: 443, targetPort: https, protocol: TCP}
+    - {name: https, port: 443, targetPort: https, protocol: TCP{{ with $own.service.nodePort }}, nodePort: {{ . }}{{ end }}}
 {{- if $own.networkPolicy.enabled }}
 ---
 apiVersion: networking.k8s.io/v1
