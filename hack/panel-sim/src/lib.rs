@@ -23,6 +23,7 @@ mod server;
 pub mod settings;
 mod state;
 
+pub use api::validate_body;
 pub use assumptions::Assumptions;
 pub use authority::{Authority, KeyPair, crypto_provider};
 pub use calls::{Call, Route};

@@ -133,6 +133,11 @@ impl Panel {
         self.shared.traffic.lock().calls.clear();
     }
 
+    /// [`Self::calls`] and [`Self::clear_calls`] in one, so that none is missed between the two.
+    pub fn take_calls(&self) -> Vec<Call> {
+        std::mem::take(&mut self.shared.traffic.lock().calls).into_values().collect()
+    }
+
     /// Moves the calls that have had a reply out of the log, so that a long run sees each once.
     pub fn take_answered_calls(&self) -> Vec<Call> {
         self.shared.traffic.lock().calls.extract_if(.., |_, call| call.status.is_some()).map(|(_, call)| call).collect()

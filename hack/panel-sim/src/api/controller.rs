@@ -83,6 +83,25 @@ pub fn answer(state: &mut State, network: &Network, request: &Request) -> Outcom
     }
 }
 
+/// Checks the body of a create as the panel would, leaving out what depends on the account: which plans, addresses
+/// and instances exist. An update that sends everything has the same body, less the Service's identity.
+pub fn validate_body(body: &Value) -> Result<Settings, Refusal> {
+    let change: Change = super::parse(body)?;
+    let annotations = bare(&change.annotations.unwrap_or_default(), crate::PREFIX);
+    let settings = read(&annotations, &change.ports.unwrap_or_default())?;
+    settings.rules(&annotations)?;
+    known_hosts(&State::default(), change.node_provider_ids.unwrap_or_default())?;
+    change.external_traffic_policy.as_deref().map(is_local).transpose()?;
+    Ok(settings)
+}
+
+fn is_local(policy: &str) -> Result<bool, Refusal> {
+    match policy {
+        "Local" | "Cluster" => Ok(policy == "Local"),
+        other => Err(Refusal::invalid("external_traffic_policy", other, "must be Cluster or Local")),
+    }
+}
+
 fn find<'a>(state: &'a State, uid: &str) -> Option<&'a LoadBalancer> {
     state.load_balancers.values().find(|balancer| balancer.service_uid == uid)
 }
@@ -198,11 +217,9 @@ fn update(state: &State, mut balancer: LoadBalancer, change: Change) -> Result<L
         balancer.hosts = known_hosts(state, hosts)?;
     }
     balancer.external_traffic_policy = change.external_traffic_policy.unwrap_or(balancer.external_traffic_policy);
-    balancer.health_check_node_port = match &*balancer.external_traffic_policy {
-        "Local" => change.health_check_node_port.or(balancer.health_check_node_port),
-        "Cluster" => None,
-        other => return Err(Refusal::invalid("external_traffic_policy", other, "must be Cluster or Local").into()),
-    };
+    let local = is_local(&balancer.external_traffic_policy)?;
+    balancer.health_check_node_port =
+        change.health_check_node_port.or(balancer.health_check_node_port).filter(|_| local);
     let splits = std::mem::take(&mut balancer.splits).into_iter();
     balancer.splits = splits.filter(|(target, _)| !assumed.update_wipes_splits && balancer.has(target)).collect();
     Ok(balancer)

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub use self::controller::validate_body;
 use crate::{Call, Network, Refusal, Route, State};
 
 /// A call with its URL taken apart.
@@ -29,8 +30,12 @@ impl Request {
     }
 
     fn body<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
-        T::deserialize(&self.call.body).map_err(|error| Refusal::invalid("body", "", &error.to_string()))
+        parse(&self.call.body)
     }
+}
+
+fn parse<T: DeserializeOwned>(body: &Value) -> Result<T, Refusal> {
+    T::deserialize(body).map_err(|error| Refusal::invalid("body", "", &error.to_string()))
 }
 
 #[derive(Clone)]
