@@ -1,0 +1,57 @@
+# `make help` lists the targets. Whatever they need besides Rust is installed into .tools; see docs/testing.md.
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+# The steps share one target folder and all of the processors.
+.NOTPARALLEL:
+
+# 1.29 runs the tests on the oldest Kubernetes that we support, with Helm 3.
+export KUBERNETES ?=
+# For `make e2e`: a folder of hack/e2e/tests, and part of a test's name.
+SUITE ?= *
+TEST ?=
+
+# Every cargo command takes the whole workspace. With fewer packages, features differ and dependencies are rebuilt.
+WORKSPACE := --workspace --locked
+KUBERNETES_SET := kubernetes$(if $(KUBERNETES),-$(KUBERNETES))
+SCRIPTS = $(shell grep -rlIE '^\#!/usr/bin/env bash' .ci hack)
+
+.PHONY: help test lint fmt e2e policies check-policies compile test-tools rust
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+test: lint check-policies test-tools compile ## Run every check and test; KUBERNETES=1.29 uses the oldest cluster
+	PROPTEST_RNG_SEED=$${PROPTEST_RNG_SEED:-1} cargo test $(WORKSPACE) --no-fail-fast
+
+lint: rust lint-release ## Check formatting, and lint the Rust, the scripts, the chart and the workflows
+	cargo fmt --all --check
+	cargo clippy $(WORKSPACE) --all-targets -- --deny warnings
+	cargo check $(WORKSPACE) --all-targets
+	tools=$$(hack/tools linters) && PATH=$$tools:$$PATH shellcheck $(SCRIPTS)
+
+fmt: rust ## Format the Rust
+	cargo fmt --all
+
+e2e: test-tools compile ## Run some end-to-end tests, as in: make e2e SUITE=traffic TEST=weights
+	cargo test $(WORKSPACE) --test '$(SUITE)' $(TEST)
+
+policies: ## Rebuild policies/dist from the policies' sources
+	hack/build-policies
+
+check-policies:
+	hack/build-policies --check
+
+compile: rust
+	cargo build $(WORKSPACE) --all-targets
+
+# Tests would install these by themselves, but in silence and against their deadlines.
+test-tools:
+	@hack/tools $(KUBERNETES_SET) haproxy docker-registry rust-wasm >/dev/null
+
+rust:
+	@command -v cargo >/dev/null || { echo "cargo is not on PATH; install Rust 1.95 or newer from rustup.rs" >&2; exit 1; }
+
+include hack/release.mk
+-include hack/bench.mk
