@@ -37,10 +37,10 @@ fmt: rust ## Format the Rust
 e2e: test-tools compile ## Run some end-to-end tests, as in: make e2e SUITE=traffic TEST=weights
 	cargo test $(WORKSPACE) --test '$(SUITE)' $(TEST)
 
-policies: ## Rebuild policies/dist from the policies' sources
+policies: compile ## Rebuild policies/dist from the policies' sources
 	hack/build-policies
 
-check-policies:
+check-policies: compile
 	hack/build-policies --check
 
 compile: rust

@@ -177,7 +177,12 @@ impl<'a> Annotations<'a> {
     }
 
     pub fn is_public(&self) -> bool {
-        self.visibility().all(|(_, is_public)| is_public)
+        self.private_by().is_none()
+    }
+
+    /// The key that makes the load balancer private, if one does.
+    pub fn private_by(&self) -> Option<&Entry<'a>> {
+        self.visibility().find_map(|(entry, is_public)| (!is_public).then_some(entry))
     }
 
     /// Each key that says whether the load balancer is public, with what it says. `internal: false` says only that

@@ -94,6 +94,17 @@ impl Finding {
         self
     }
 
+    /// Makes this one a warning, whatever its code's severity.
+    #[must_use]
+    pub fn into_warning(self) -> Self {
+        Self { severity: Severity::Warning, ..self }
+    }
+
+    /// Whether it is about the `backends` of a routing rule.
+    pub fn is_in_backends(&self) -> bool {
+        self.path.as_deref().is_some_and(|path| path.contains(".backends"))
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }

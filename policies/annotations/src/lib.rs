@@ -22,6 +22,7 @@ mod defaults;
 mod entry;
 mod fields;
 mod finding;
+pub mod foreign;
 mod json;
 mod name;
 mod outgoing;

@@ -56,6 +56,11 @@ impl Name {
         Key::named(key).filter(|key| port.is_none() || key.spec().per_port).map(|key| Self { key, port })
     }
 
+    /// A bare key without its `port-{N}-`.
+    pub fn strip_port(bare: &str) -> &str {
+        split_port(bare).1
+    }
+
     /// Help for a bare key that [`Name::parse`] does not know.
     pub fn suggest(bare: &str) -> String {
         let (port, rest) = split_port(bare);

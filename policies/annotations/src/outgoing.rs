@@ -108,6 +108,20 @@ impl Annotations<'_> {
     }
 }
 
+impl Entry<'_> {
+    /// A finding if the value could not be sent unparsed, as that of an unknown key is.
+    pub fn unsafe_as_typed(&self) -> Option<Finding> {
+        let typed = self.raw.trim();
+        // JSON may be laid out over lines, and may hide a control character behind an escape.
+        let is_unsafe =
+            json::parse(typed).map_or_else(|_| typed.contains(text::is_control), |json| json.holds_control());
+        is_unsafe.then(|| {
+            let finding = self.finding(UNSAFE_CHARACTER, "the value holds a line break or a control character");
+            finding.help("keep the value on one line")
+        })
+    }
+}
+
 impl Outgoing {
     fn add(&mut self, entry: &Entry<'_>) {
         let key = entry.name.map(|name| name.key);
@@ -126,18 +140,12 @@ impl Outgoing {
     }
 
     fn as_typed(&mut self, entry: &Entry<'_>, errors: Vec<Finding>) -> Option<String> {
-        let typed = entry.raw.trim();
-        // JSON may be laid out over lines, and may hide a control character behind an escape.
-        let (value, is_safe) = match json::parse(typed) {
-            Ok(json) => (typed.replace(['\n', '\r', '\t'], " "), !json.holds_control()),
-            Err(_) => (typed.to_owned(), !typed.contains(text::is_control)),
-        };
-        if is_safe {
+        let Some(unsafe_value) = entry.unsafe_as_typed() else {
             self.odd.extend(errors);
-            return Some(value);
-        }
-        let unsafe_value = entry.finding(UNSAFE_CHARACTER, "the value holds a line break or a control character");
-        self.refused.push(unsafe_value.help("keep the value on one line"));
+            // Only the layout of JSON can have put these here.
+            return Some(entry.raw.trim().replace(['\n', '\r', '\t'], " "));
+        };
+        self.refused.push(unsafe_value);
         self.refused.extend(errors.into_iter().filter(|error| error.code != UNSAFE_CHARACTER.name));
         None
     }

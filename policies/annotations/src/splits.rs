@@ -127,6 +127,11 @@ impl Annotations<'_> {
         }
     }
 
+    /// `routing-rules`, unless its text shows that no rule has `backends`. That saves parsing a long list.
+    pub fn rules_with_splits(&self) -> Option<&Entry<'_>> {
+        self.get(Key::RoutingRules).filter(|entry| entry.raw.contains("backends") || entry.raw.contains("\\u"))
+    }
+
     /// A finding if the rule's port is not one of the Service's TCP ports.
     pub fn unknown_rule_port(&self, rule: &Rule) -> Option<Finding> {
         let port = rule.port.filter(|port| !self.service.tcp_ports().any(|own| own.port == port.value))?;
@@ -151,7 +156,7 @@ impl Annotations<'_> {
         };
         let defaults = cost(self.backends(), 0).saturating_mul(self.service.tcp_ports().count());
         let rule_cost = |rule: &Rule| cost(&rule.backends, rule.value.as_ref().map_or(0, |value| value.value.len()));
-        let rules: usize = self.rules().iter().map(rule_cost).sum();
+        let rules = self.rules_with_splits().map_or(0, |_| self.rules().iter().map(rule_cost).sum::<usize>());
         let total = rules.saturating_add(defaults);
         let entry = self.get(if rules > defaults { Key::RoutingRules } else { Key::TrafficSplit })?;
         (total > SPLIT_BUDGET).then(|| {

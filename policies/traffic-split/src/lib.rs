@@ -1,1 +1,75 @@
-//! The built-in policy traffic-split.
+//! The built-in policy `traffic-split`: the annotation of that name, and the `backends` of routing rules.
+
+mod children;
+
+use hypervisor_policy::annotations::codes;
+use hypervisor_policy::{Code, Controller, Entry, Finding, Key, Policy, Port, Request};
+
+use self::children::Children;
+
+const RULE_SPLIT_IGNORED: Code =
+    Code::error("ignored-by-stock", "The stock controller acts, and it would ignore a rule's `backends`.");
+
+#[derive(Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct TrafficSplit {
+    /// Makes a missing child an error, for teams that always create the children first.
+    require_children: bool,
+}
+
+impl Policy for TrafficSplit {
+    const CODES: &[Code] = &[
+        codes::INVALID_JSON,
+        codes::UNKNOWN_FIELD,
+        codes::MISSING_FIELD,
+        codes::INVALID_VALUE,
+        codes::OUT_OF_RANGE,
+        codes::ALL_WEIGHTS_ZERO,
+        codes::DUPLICATE_CHILD,
+        codes::FOREIGN_CHILD,
+        children::MISSING_CHILD,
+        children::CHILD_WITHOUT_NODE_PORT,
+        children::NO_MATCHING_PORT,
+        codes::TOO_MANY_SPLITS,
+        RULE_SPLIT_IGNORED,
+        codes::TOO_MANY_FINDINGS,
+    ];
+
+    fn validate(&self, request: &Request<'_>) -> Vec<Finding> {
+        if !request.is_ours() {
+            return Vec::new();
+        }
+        let annotations = request.annotations();
+        let mut children = Children::new(request, self.require_children);
+        let mut findings = Vec::new();
+        if let Some(entry) = annotations.get(Key::TrafficSplit) {
+            findings.extend_from_slice(entry.findings());
+            let ports: Vec<&Port> = request.service.tcp_ports().collect();
+            findings.extend(annotations.backends().iter().filter_map(|backend| children.check(entry, backend, &ports)));
+        }
+        if let Some(entry) = annotations.rules_with_splits() {
+            findings.extend(entry.findings().iter().filter(|finding| finding.is_in_backends()).cloned());
+            for rule in annotations.rules().iter().filter(|rule| !rule.backends.is_empty()) {
+                let is_its_port = |port: &&Port| rule.port.is_some_and(|wanted| wanted.value == port.port);
+                let port = request.service.tcp_ports().find(is_its_port);
+                findings
+                    .extend(rule.backends.iter().filter_map(|backend| children.check(entry, backend, port.as_slice())));
+            }
+            if annotations.rules().iter().any(|rule| !rule.backends.is_empty()) {
+                findings.extend(ignored_by_stock(request, entry));
+            }
+        }
+        findings.extend(annotations.too_many_splits());
+        findings
+    }
+}
+
+fn ignored_by_stock(request: &Request<'_>, entry: &Entry<'_>) -> Option<Finding> {
+    (request.service.load_balancer_class.is_none() && request.lookup.controller() == Controller::Stock).then(|| {
+        let message = "the stock controller acts now, and it does not apply the backends of a rule";
+        let help = "use traffic-split, or wait until hypervisor-ccm takes over";
+        entry.finding(RULE_SPLIT_IGNORED, message).value("backends").help(help)
+    })
+}
+
+hypervisor_policy::export!(TrafficSplit);

@@ -1,0 +1,128 @@
+//! What a policy can ask about the cluster, the account and the installation.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+
+use hypervisor_annotations::{Defaults, Service};
+
+/// Read-only facts, answered from the webhook's memory. Lists are sorted.
+///
+/// [`Fake`](crate::Fake) stands in for the webhook in native tests. Every method has a default that knows nothing, so
+/// a test can also implement just the ones it needs.
+#[expect(unused_variables, reason = "the names document the methods")]
+pub trait Lookup {
+    /// A stored Service. The one under review is in the request.
+    fn service(&self, namespace: &str, name: &str) -> Option<Service> {
+        None
+    }
+
+    fn service_names(&self, namespace: &str) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The other Services, of any namespace, that carry the annotation with this full key, and each one's value.
+    fn services_with_annotation(&self, key: &str) -> Vec<(ServiceName, String)> {
+        Vec::new()
+    }
+
+    /// The other Services, of any namespace, that have this address in their status or `spec.loadBalancerIP`.
+    fn services_with_address(&self, address: IpAddr) -> Vec<ServiceName> {
+        Vec::new()
+    }
+
+    fn ownership(&self, address: IpAddr) -> Ownership {
+        Ownership::Unknown("nothing lists the account's addresses".to_owned())
+    }
+
+    fn plan(&self, name: &str) -> Plan {
+        Plan::Unknown
+    }
+
+    /// The cloud config's default annotations. [`Request::annotations`](crate::Request::annotations) has them merged.
+    fn defaults(&self) -> Defaults {
+        Defaults::default()
+    }
+
+    /// The create-only keys that the old Service's load balancer was created with, if the controller recorded them.
+    fn created_with(&self) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
+
+    fn controller(&self) -> Controller {
+        Controller::Unknown
+    }
+
+    /// A fact about the installation, if it is known. `account-api` and `tls-secrets` are `true` or `false`; `region`
+    /// is the cluster's.
+    fn installation(&self, fact: &str) -> Option<String> {
+        None
+    }
+
+    fn namespace_labels(&self, namespace: &str) -> Option<BTreeMap<String, String>> {
+        None
+    }
+
+    /// The whole Service under review as JSON, for fields that [`Service`] lacks.
+    fn object_json(&self) -> String {
+        "{}".to_owned()
+    }
+
+    fn old_object_json(&self) -> Option<String> {
+        None
+    }
+
+    /// The request's `userInfo` as JSON. Absent when a file or a stored Service is checked.
+    fn user_json(&self) -> Option<String> {
+        None
+    }
+
+    /// Writes to the webhook's debug log, or to the output of `policy test`. Annotations can hold private keys.
+    fn log(&self, line: &str) {}
+}
+
+/// Displays as `namespace/name`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ServiceName {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl fmt::Display for ServiceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// Whether the panel account owns a public address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ownership {
+    Owned {
+        /// Whether the panel shows it in use.
+        attached: bool,
+        /// Its region, if that is known to differ from the cluster's.
+        other_region: Option<String>,
+    },
+    NotOwned,
+    /// There is no source, or it could not be read. Holds the reason.
+    Unknown(String),
+}
+
+/// Whether the panel offers a load balancer plan.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Plan {
+    Offered,
+    /// Holds the names of the plans that are.
+    NotOffered(Vec<String>),
+    Unknown,
+}
+
+/// Who holds the controller's Lease, and so acts on load balancers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Controller {
+    Ours,
+    /// The controller that the panel installs.
+    Stock,
+    #[default]
+    Unknown,
+}
