@@ -11,10 +11,15 @@ use std::error::Error;
 /// How the Lease identities of our controller begin, which tells them from the stock controller's.
 pub const LEASE_IDENTITY_PREFIX: &str = "hypervisor-ccm/";
 
-/// Chooses the cryptography behind every TLS connection. Call it first in `main`; a second call does nothing.
+/// The cryptography behind every TLS connection.
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but it is the provider that kube builds with")]
+pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// Makes [`crypto_provider`] the one that libraries use. Call it first in `main`; a second call does nothing.
 pub fn install_crypto_provider() {
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but it is the provider that kube builds with")]
-    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+    let _already_installed = crypto_provider().install_default();
 }
 
 /// An error and its causes on one line, without the causes that an outer message already quotes.

@@ -1,0 +1,116 @@
+//! Follows the TLS Secrets that Services name, each with a watch of its own, so that no other Secret is ever read.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hypervisor_annotations::tls;
+use parking_lot::Mutex;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::certificates::{Certificate, KeyPair};
+use crate::cluster::{ApiError, Cache, Change, Cluster, Identity, Object, Scope};
+
+const TLS_TYPE: &str = "kubernetes.io/tls";
+
+/// A watch lasts as long as some Service holds it.
+#[derive(Default)]
+pub struct Secrets(Mutex<HashMap<(String, String), Weak<Watch>>>);
+
+pub struct Watch {
+    namespace: String,
+    name: String,
+    cache: Arc<Cache<Secret>>,
+    last_good: Mutex<Option<Arc<KeyPair>>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Secret {
+    metadata: Identity,
+    #[serde(default, rename = "type")]
+    kind: String,
+    #[serde(default)]
+    data: Data,
+}
+
+/// Base64.
+#[derive(Clone, Default, Deserialize)]
+struct Data {
+    #[serde(rename = "tls.crt")]
+    chain: Option<SecretString>,
+    #[serde(rename = "tls.key")]
+    key: Option<SecretString>,
+}
+
+impl Object for Secret {
+    type Kind = k8s_openapi::api::core::v1::Secret;
+
+    fn id(&self) -> &Identity {
+        &self.metadata
+    }
+}
+
+impl Secrets {
+    /// `changed` is kept only if this call starts the watch.
+    pub async fn watch(
+        &self,
+        cluster: &Cluster,
+        namespace: &str,
+        name: &str,
+        changed: impl Fn() + Send + Sync + 'static,
+    ) -> Result<Arc<Watch>, ApiError> {
+        let key = (namespace.to_owned(), name.to_owned());
+        if let Some(watch) = self.0.lock().get(&key).and_then(Weak::upgrade) {
+            return Ok(watch);
+        }
+        let scope = Scope { namespace: namespace.to_owned(), fields: Some(format!("metadata.name={name}")) };
+        let cache = Arc::new(Cache::<Secret>::default());
+        cache.list(cluster, &scope, |_| {}).await?;
+        let (followed, cluster) = (cache.clone(), cluster.clone());
+        let task = tokio::spawn(async move {
+            let on_change = |change: Change<Secret>| match change {
+                Change::Updated { old, new } if old.metadata == new.metadata => {}
+                _ => changed(),
+            };
+            followed.follow(&cluster, &scope, on_change).await;
+        });
+        let (namespace, name) = key.clone();
+        let watch = Arc::new(Watch {
+            namespace,
+            name,
+            cache,
+            last_good: Mutex::default(),
+            _task: AbortOnDropHandle::new(task),
+        });
+        let mut watches = self.0.lock();
+        watches.retain(|_, watch| watch.strong_count() > 0);
+        watches.insert(key, Arc::downgrade(&watch));
+        Ok(watch)
+    }
+}
+
+impl Watch {
+    pub fn certificate(&self) -> Certificate {
+        let mut last_good = self.last_good.lock();
+        let fault = self.read().map(|pair| *last_good = Some(Arc::new(pair))).err();
+        Certificate { pair: last_good.clone(), fault: fault.map(|fault| format!("the Secret {} {fault}", self.name)) }
+    }
+
+    fn read(&self) -> Result<KeyPair, String> {
+        let secret =
+            self.cache.get(&self.namespace, &self.name).ok_or("does not exist; create it in this namespace")?;
+        if secret.kind != TLS_TYPE {
+            return Err(format!("is not of type {TLS_TYPE}; make it with `kubectl create secret tls`"));
+        }
+        let text = |data: &Option<SecretString>| {
+            let bytes = data.as_ref().and_then(|data| BASE64_STANDARD.decode(data.expose_secret()).ok());
+            String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
+        };
+        let (chain, key) = (text(&secret.data.chain), text(&secret.data.key));
+        tls::check_pair(&chain, &key).map_err(|error| format!("cannot be used: {error}; {}", error.help()))?;
+        Ok(KeyPair { chain, key: key.into() })
+    }
+}

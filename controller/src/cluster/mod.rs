@@ -1,0 +1,166 @@
+//! The Kubernetes side: calls with deadlines, and caches that keep only the fields that the controller reads.
+
+mod cache;
+mod node;
+mod service;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use hypervisor_process::kubernetes::{self, ConnectError};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::api::{Api, DeleteParams, GetParams, ListParams, Patch, PatchParams, Preconditions};
+use kube::core::Request;
+use kube::{Resource, ResourceExt};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use cache::{Cache, Change, Scope};
+pub use node::{Address, Node, SHUTDOWN_TAINT, UNINITIALIZED_TAINT};
+pub use service::{FINALIZER, Ingress, Service};
+
+use crate::flags::Flags;
+
+/// kube sets no deadline on a reply, and retries some calls for minutes.
+pub const CALL_LIMIT: Duration = Duration::from_secs(20);
+
+/// What is kept of one kind of object. It is never sent back whole.
+pub trait Object: DeserializeOwned + Clone + Send + Sync + 'static {
+    type Kind: Resource<DynamicType = ()>;
+
+    fn id(&self) -> &Identity;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Identity {
+    /// Empty for a Node.
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    pub client: kube::Client,
+    pub watch_timeout: Duration,
+}
+
+impl Cluster {
+    pub async fn connect(flags: &Flags) -> Result<Self, ConnectError> {
+        let client = kubernetes::connect(flags.kubeconfig.as_deref(), flags.master.as_deref()).await?;
+        Ok(Self { client, watch_timeout: flags.pace.watch_timeout })
+    }
+
+    pub async fn get<T: Object>(&self, id: &Identity) -> Result<T, ApiError> {
+        self.send::<T, _>("get", requests::<T>(&id.namespace).get(&id.name, &GetParams::default())).await
+    }
+
+    pub async fn patch<T: Object>(&self, id: &Identity, patch: &Patch<Value>) -> Result<T, ApiError> {
+        self.send::<T, _>("patch", requests::<T>(&id.namespace).patch(&id.name, &patch_params(), patch)).await
+    }
+
+    pub async fn patch_status<T: Object>(&self, id: &Identity, patch: &Patch<Value>) -> Result<T, ApiError> {
+        let request = requests::<T>(&id.namespace).patch_subresource("status", &id.name, &patch_params(), patch);
+        self.send::<T, _>("patch the status of", request).await
+    }
+
+    /// Deletes exactly this version of the object.
+    pub async fn delete<T: Object>(&self, id: &Identity) -> Result<(), ApiError> {
+        let only = Preconditions { uid: Some(id.uid.clone()), resource_version: Some(id.resource_version.clone()) };
+        let request = requests::<T>(&id.namespace).delete(&id.name, &DeleteParams::default().preconditions(only));
+        self.send::<T, serde::de::IgnoredAny>("delete", request).await.map(drop)
+    }
+
+    /// Those of `services` that have a ready pod.
+    pub async fn with_ready_pods(
+        &self,
+        namespace: &str,
+        services: &BTreeSet<&str>,
+    ) -> Result<BTreeSet<String>, ApiError> {
+        const OWNER: &str = "kubernetes.io/service-name";
+        if services.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let names = services.iter().copied().collect::<Vec<_>>().join(",");
+        let params = ListParams::default().labels(&format!("{OWNER} in ({names})"));
+        let api = Api::<EndpointSlice>::namespaced(self.client.clone(), namespace);
+        let slices = within(CALL_LIMIT, "list EndpointSlices", api.list(&params)).await?;
+        // An endpoint that does not say counts as ready.
+        let has_ready = |slice: &&EndpointSlice| {
+            slice.endpoints.iter().any(|pod| pod.conditions.as_ref().and_then(|is| is.ready) != Some(false))
+        };
+        Ok(slices.iter().filter(has_ready).filter_map(|slice| slice.labels().get(OWNER).cloned()).collect())
+    }
+
+    async fn send<T: Object, Reply: DeserializeOwned>(
+        &self,
+        verb: &str,
+        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> Result<Reply, ApiError> {
+        let call = async {
+            // `Client::request` would log a reply that it cannot parse, and this one may be a Secret.
+            let text = self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await?;
+            serde_json::from_str(&text).map_err(kube::Error::SerdeError)
+        };
+        within(CALL_LIMIT, &format!("{verb} {}", T::Kind::plural(&())), call).await
+    }
+}
+
+fn requests<T: Object>(namespace: &str) -> Request {
+    Request::new(T::Kind::url_path(&(), Some(namespace).filter(|namespace| !namespace.is_empty())))
+}
+
+fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some("hypervisor-ccm".into()), ..PatchParams::default() }
+}
+
+/// Gives a call to the API server a deadline. `action` completes "cannot ...".
+pub async fn within<T>(
+    limit: Duration,
+    action: &str,
+    call: impl Future<Output = kube::Result<T>>,
+) -> Result<T, ApiError> {
+    let (code, cause) = match tokio::time::timeout(limit, call).await {
+        Ok(Ok(reply)) => return Ok(reply),
+        Ok(Err(kube::Error::Api(status))) => (Some(status.code), status.message),
+        Ok(Err(error)) => {
+            let root = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
+            (None, root.map(ToString::to_string).unwrap_or_default())
+        }
+        Err(_) => (None, format!("the API server did not answer within {limit:?}")),
+    };
+    Err(ApiError { action: action.to_owned(), code, cause })
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot {action}: {cause}{}", self.fix())]
+pub struct ApiError {
+    action: String,
+    code: Option<u16>,
+    cause: String,
+}
+
+impl ApiError {
+    pub fn is_not_found(&self) -> bool {
+        self.code == Some(404)
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code == Some(409)
+    }
+
+    pub fn is_denied(&self) -> bool {
+        matches!(self.code, Some(401 | 403))
+    }
+
+    pub fn is_namespace_terminating(&self) -> bool {
+        self.code == Some(403) && self.cause.contains("being terminated")
+    }
+
+    fn fix(&self) -> &'static str {
+        if self.is_denied() { "; give the controller's service account the rights that the chart grants" } else { "" }
+    }
+}
