@@ -7,6 +7,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
 use crate::{
+    facts::Installation,
     host::contract::{Operation, Pairs, Port, Service, TargetPort},
     text::one_line,
 };
@@ -59,6 +60,16 @@ impl Object {
             DecodeError(one_line(text.rsplit_once(" at line ").map_or(&text, |(cause, _)| cause), 200))
         })?;
         Ok(Self { json, ..manifest.decode(namespace)? })
+    }
+
+    /// Whether the API server would send it to the webhook: this mirrors the chart's `matchConditions`.
+    pub fn is_reviewed(&self, installation: &Installation) -> bool {
+        let Installation { own_prefix, panel_prefix, load_balancer_class, .. } = installation;
+        let service = &self.service;
+        let our_class = service.load_balancer_class.as_ref().is_none_or(|class| class == load_balancer_class);
+        let is_ours = |key: &str| key.starts_with(own_prefix) || key.starts_with(panel_prefix);
+        !self.deleting
+            && (service.is_load_balancer() && our_class || service.annotations.iter().any(|(key, _)| is_ours(key)))
     }
 }
 

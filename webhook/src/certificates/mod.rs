@@ -11,7 +11,6 @@ use anyhow::Context;
 use arc_swap::ArcSwapOption;
 use prometheus_client::{metrics::gauge::Gauge, registry::Registry};
 use rustls::{
-    ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
@@ -86,7 +85,7 @@ impl KeyPair {
         let (_, leaf) = x509_parser::parse_x509_certificate(leaf).context("the certificate is damaged")?;
         let (not_before, not_after) = (leaf.validity().not_before.timestamp(), leaf.validity().not_after.timestamp());
         let key = PrivateKeyDer::from_pem_slice(key).ok().context("the key is not an unencrypted PEM private key")?;
-        let key = CertifiedKey::from_der(chain, key, ServerConfig::builder().crypto_provider())
+        let key = CertifiedKey::from_der(chain, key, &hypervisor_process::crypto_provider())
             .context("the key does not belong to the first certificate, or is of an unsupported kind")?;
         Ok(Self { key: Arc::new(key), not_before, not_after })
     }

@@ -7,7 +7,12 @@ use crate::host::{Binary, Host, LoadError, Module};
 /// In the order in which their findings are shown.
 pub const BUILT_IN_NAMES: [&str; 4] = ["schema", "routing-rules", "traffic-split", "public-ip"];
 
-const BINARIES: [&[u8]; 4] = [b"", b"", b"", b""];
+const BINARIES: [&[u8]; 4] = [
+    include_bytes!("../../../policies/dist/schema.wasm"),
+    include_bytes!("../../../policies/dist/routing-rules.wasm"),
+    include_bytes!("../../../policies/dist/traffic-split.wasm"),
+    include_bytes!("../../../policies/dist/public-ip.wasm"),
+];
 
 /// The built-in modules, loaded.
 #[derive(Clone)]

@@ -3,19 +3,34 @@
 mod account;
 mod args;
 mod cluster;
+mod live;
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
+use hypervisor_process::LEASE_IDENTITY_PREFIX;
 use ipnet::IpNet;
+use k8s_openapi::api::coordination::v1::Lease;
 
 pub use self::{
     account::Account,
     args::{InstallationArgs, Loaded},
     cluster::Cluster,
+    live::LiveFacts,
 };
 use crate::host::contract::{Controller, OwnedAddress, Ownership, PlanAvailability};
 
 pub type Map = BTreeMap<String, String>;
+
+/// The namespace and name of the Lease that cloud controller managers compete for.
+pub const CONTROLLER_LEASE: (&str, &str) = ("kube-system", "cloud-controller-manager");
+
+pub fn acting_controller(lease: &Lease) -> Controller {
+    match lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()) {
+        None | Some("") => Controller::Unknown,
+        Some(holder) if holder.starts_with(LEASE_IDENTITY_PREFIX) => Controller::Ours,
+        Some(_) => Controller::Stock,
+    }
+}
 
 /// Cheap to clone.
 #[derive(Clone, Debug)]
@@ -62,7 +77,7 @@ pub type Addresses = BTreeMap<IpAddr, OwnedAddress>;
 pub type Plans = Vec<String>;
 
 /// Something that the account API lists.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Listing<T> {
     /// There is no account token.
     Absent,

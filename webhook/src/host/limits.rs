@@ -56,6 +56,9 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// Every word of [`Self::kind`].
+    pub const KINDS: [&str; 8] = ["fuel", "memory", "stack", "lookups", "answer", "deadline", "panic", "trap"];
+
     /// A fixed word for metrics.
     pub fn kind(&self) -> &'static str {
         match self {

@@ -63,13 +63,24 @@ fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
 
 /// What an error does. Enforce refuses the Service, Warn shows a warning, Audit only records it, and Disabled does
 /// not run the policy.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema, clap::ValueEnum)]
 pub enum Mode {
     #[default]
     Enforce,
     Warn,
     Audit,
     Disabled,
+}
+
+impl Mode {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Enforce => "Enforce",
+            Self::Warn => "Warn",
+            Self::Audit => "Audit",
+            Self::Disabled => "Disabled",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]

@@ -24,10 +24,14 @@
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, create, update]
-# One for each replica, with the policies that it runs.
+# The roll of live replicas. A create cannot be limited by name.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  verbs: [list, watch, create, patch, delete]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [hypervisor-webhook-replicas]
+  verbs: [list, watch, patch]
 {{- if eq .Values.webhook.tls.source "self" }}
 - apiGroups: [""]
   resources: [secrets]

@@ -1,0 +1,101 @@
+//! `policy test`: runs a policy's cases on the host that the webhook uses.
+
+use std::{
+    fmt::Write,
+    fs,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, ensure};
+
+use super::cases::{self, Case};
+use crate::{
+    command,
+    engine::{Policy, Run},
+    host::{Budget, Module},
+    shipping::resource::DEFAULT_MODULE_KEY,
+    text::count,
+};
+
+#[derive(Debug, clap::Args)]
+#[group(id = "test")]
+pub struct Args {
+    /// The policy's folder, with cases.yaml or cases/*.yaml
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+
+    /// Test this module, and build nothing
+    #[arg(long, value_name = "FILE")]
+    module: Option<PathBuf>,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let mut all = Vec::new();
+        for file in case_files(&self.folder) {
+            let name = file.display().to_string();
+            let bytes = fs::read(&file).with_context(|| format!("cannot read {name}"))?;
+            all.extend(cases::read(&name, &bytes)?.into_iter().map(|(line, case)| (format!("{name}:{line}"), case)));
+        }
+        ensure!(!all.is_empty(), "{} has no cases; write them in cases.yaml", self.folder.display());
+
+        let built = self.folder.join(DEFAULT_MODULE_KEY);
+        // A policy in another language is built by its own tools.
+        if self.module.is_none() && self.folder.join("Cargo.toml").exists() {
+            super::build::build(&self.folder, &built)?;
+        }
+        let (_, module) = super::load(self.module.as_ref().unwrap_or(&built))?;
+
+        let (mut text, mut failed) = (String::new(), 0);
+        for (place, case) in &all {
+            let run = judge(&module, case).with_context(|| place.clone())?;
+            let mismatch =
+                run.fault.as_ref().map(|fault| format!("the policy {fault}")).or_else(|| case.mismatch(&run.findings));
+            writeln!(
+                text,
+                "{:<4}  {:>10} fuel  {}",
+                if mismatch.is_some() { "FAIL" } else { "ok" },
+                run.trace.fuel,
+                case.name
+            )?;
+            if let Some(mismatch) = mismatch {
+                failed += 1;
+                writeln!(text, "      {place}: {mismatch}")?;
+                explain(&run, &mut text)?;
+            }
+        }
+        command::print(&format!("{text}\n{} passed, {failed} failed\n", count(all.len() - failed, "case")))?;
+        Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn case_files(folder: &Path) -> Vec<PathBuf> {
+    let listed = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let beside = listed(folder).filter(|file| file.file_stem().is_some_and(|stem| stem == "cases"));
+    let mut files: Vec<_> = beside.chain(listed(&folder.join("cases"))).collect();
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "yaml" || extension == "yml"));
+    files.sort();
+    files
+}
+
+fn judge(module: &Module, case: &Case) -> anyhow::Result<Run> {
+    let policy = Policy::new(&module.metadata().name, module.clone(), &case.spec())?;
+    Ok(policy.run(&case.request()?, &case.facts()?, Budget::Full))
+}
+
+fn explain(run: &Run, text: &mut String) -> std::fmt::Result {
+    for finding in &run.findings {
+        let severity = if finding.is_error() { "error" } else { "warning" };
+        let excuse = finding.excuse.map(|excuse| format!(" ({})", excuse.note())).unwrap_or_default();
+        let help = finding.help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
+        writeln!(
+            text,
+            "      {severity}[{}] {}: {}{excuse}{help}",
+            finding.code,
+            finding.place().unwrap_or_default(),
+            finding.message
+        )?;
+    }
+    run.trace.log.iter().try_for_each(|line| writeln!(text, "      log: {line}"))
+}

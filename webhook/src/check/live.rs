@@ -1,0 +1,124 @@
+//! Reads a cluster for `check --cluster`. It never writes.
+
+use std::{collections::HashMap, fmt::Debug, path::Path, sync::Arc};
+
+use anyhow::{Context, anyhow};
+use hypervisor_process::kubernetes;
+use k8s_openapi::api::{
+    coordination::v1::Lease,
+    core::v1::{self, ConfigMap, Namespace, Secret},
+};
+use kube::{Api, Client, Resource, ResourceExt, api::ListParams};
+use serde::de::DeserializeOwned;
+
+use super::inventory::{Inventory, Service};
+use crate::{
+    facts::{CONTROLLER_LEASE, Facts, acting_controller},
+    host::contract::Controller,
+    service::Object,
+    shipping::resource::{AnnotationPolicy, AnnotationPolicySpec, ConfigMapSource},
+    watch::{ApiError, call},
+};
+
+const PAGE: u32 = 500;
+
+pub struct Live {
+    client: Client,
+    webhook_namespace: String,
+}
+
+impl Live {
+    pub async fn connect(kubeconfig: Option<&Path>, webhook_namespace: &str) -> anyhow::Result<Self> {
+        Ok(Self { client: kubernetes::connect(kubeconfig, None).await?, webhook_namespace: webhook_namespace.into() })
+    }
+
+    /// Adds what the inputs do not replace. A manifest of a Service that exists becomes an update of it.
+    pub async fn read_into(
+        &self,
+        inventory: &mut Inventory,
+        facts: &mut Facts,
+        notes: &mut Vec<String>,
+    ) -> anyhow::Result<()> {
+        let mut written = HashMap::<_, Vec<_>>::new();
+        for (index, service) in inventory.services.iter().enumerate() {
+            written.entry(service.identity()).or_default().push(index);
+        }
+        for mut stored in self.list::<v1::Service>().await.context("cannot list the cluster's Services")? {
+            stored.metadata.managed_fields = None;
+            let object = Arc::new(Object::from_json(serde_json::to_string(&stored)?, "")?);
+            let service = Service { object: object.clone(), written: None, stored: None };
+            let Some(manifests) = written.get(&service.identity()) else {
+                inventory.services.push(service);
+                continue;
+            };
+            for &index in manifests {
+                // An apply leaves the status as it is.
+                let manifest = &mut inventory.services[index];
+                let mut json: serde_json::Value = serde_json::from_str(&manifest.object.json)?;
+                json["status"] = serde_json::to_value(&stored.status)?;
+                manifest.object = Arc::new(Object::from_json(json.to_string(), &object.service.namespace)?);
+                manifest.stored = Some(object.clone());
+            }
+        }
+
+        match self.list::<Namespace>().await {
+            Ok(namespaces) => {
+                for namespace in namespaces {
+                    inventory.namespaces.entry(namespace.name_any()).or_insert_with(|| namespace.labels().clone());
+                }
+            }
+            Err(error) => notes.push(format!("namespace labels are unknown: {error}")),
+        }
+        if facts.controller == Controller::Unknown {
+            match self.acting_controller().await {
+                Ok(controller) => facts.controller = controller,
+                Err(error) => notes.push(format!("which controller acts is unknown: {error}")),
+            }
+        }
+        Ok(())
+    }
+
+    /// Empty where the resource is not installed.
+    pub async fn policies(&self) -> anyhow::Result<Vec<(String, AnnotationPolicySpec)>> {
+        match self.list::<AnnotationPolicy>().await {
+            Ok(policies) => Ok(policies.into_iter().map(|policy| (policy.name_any(), policy.spec)).collect()),
+            Err(error) if error.is_not_found() => Ok(Vec::new()),
+            Err(error) => Err(error).context("cannot list the cluster's AnnotationPolicies"),
+        }
+    }
+
+    pub async fn module(&self, source: &ConfigMapSource) -> anyhow::Result<Vec<u8>> {
+        let (ConfigMapSource { name, key }, namespace) = (source, &self.webhook_namespace);
+        let found = call(Api::<ConfigMap>::namespaced(self.client.clone(), namespace).get_opt(name)).await?;
+        let bytes = found.and_then(|map| map.binary_data?.remove(key)).map(|bytes| bytes.0);
+        bytes.ok_or_else(|| anyhow!("{namespace} has no ConfigMap `{name}` with `{key}`; see --webhook-namespace"))
+    }
+
+    /// Absent if this user may not read it, whose own login may still do.
+    pub async fn pull_secret(&self, name: &str) -> Option<Vec<u8>> {
+        let secret = call(Api::<Secret>::namespaced(self.client.clone(), &self.webhook_namespace).get(name)).await;
+        Some(secret.ok()?.data?.remove(".dockerconfigjson")?.0)
+    }
+
+    async fn acting_controller(&self) -> Result<Controller, ApiError> {
+        let (namespace, name) = CONTROLLER_LEASE;
+        let lease = call(Api::<Lease>::namespaced(self.client.clone(), namespace).get_opt(name)).await?;
+        Ok(lease.as_ref().map_or(Controller::Unknown, acting_controller))
+    }
+
+    async fn list<K>(&self) -> Result<Vec<K>, ApiError>
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+    {
+        let (api, mut items) = (Api::<K>::all(self.client.clone()), Vec::new());
+        let mut params = ListParams::default().limit(PAGE);
+        loop {
+            let page = call(api.list(&params)).await?;
+            items.extend(page.items);
+            match page.metadata.continue_.filter(|token| !token.is_empty()) {
+                Some(token) => params = params.continue_token(&token),
+                None => return Ok(items),
+            }
+        }
+    }
+}

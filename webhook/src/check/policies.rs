@@ -1,0 +1,208 @@
+//! Decides which policies a check runs, and finds their modules.
+
+use std::{collections::BTreeMap, convert::Infallible, path::PathBuf, str::FromStr};
+
+use anyhow::{Context, anyhow, ensure};
+use base64::{Engine as _, prelude::BASE64_STANDARD};
+
+use super::{
+    diagnostic::{Code, Diagnostic, Identity, Written},
+    inventory::Inventory,
+    live::Live,
+};
+use crate::{
+    command,
+    engine::{BuiltIns, Engine, Entry},
+    host::{Binary, Host, LoadError, Module},
+    shipping::{
+        registry::Artifact,
+        resource::{AnnotationPolicySpec, ConfigMapSource, Mode, ModuleSource},
+    },
+    yaml::Node,
+};
+
+const SPEC_FIELDS: [&str; 4] = ["module", "mode", "namespaceSelector", "settings"];
+
+/// The value of `--policy`.
+#[derive(Clone, Debug)]
+pub struct ModuleFile {
+    /// The default is the name that the module gives itself.
+    name: Option<String>,
+    path: PathBuf,
+}
+
+impl FromStr for ModuleFile {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(match text.split_once('=').filter(|(name, _)| !name.contains('/')) {
+            Some((name, path)) => Self { name: Some(name.into()), path: path.into() },
+            None => Self { name: None, path: text.into() },
+        })
+    }
+}
+
+struct Local {
+    name: String,
+    binary: Binary,
+    module: Module,
+}
+
+impl Local {
+    fn stands_for(&self, name: &str, spec: &AnnotationPolicySpec) -> bool {
+        let digest = spec.module.as_ref().and_then(|module| module.sha256.as_deref());
+        self.name == name || digest.is_some_and(|digest| self.binary.has_digest(digest))
+    }
+}
+
+pub struct Loader<'a> {
+    host: Host,
+    locals: Vec<Local>,
+    inventory: &'a Inventory,
+    live: Option<&'a Live>,
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(files: &[ModuleFile], inventory: &'a Inventory, live: Option<&'a Live>) -> anyhow::Result<Self> {
+        let host = Host::new()?;
+        let mut locals = Vec::<Local>::new();
+        for ModuleFile { name, path } in files {
+            let binary = command::read_module(path)?;
+            let module = host.load(&binary).with_context(|| path.display().to_string())?;
+            let name = name.clone().unwrap_or_else(|| module.metadata().name.clone());
+            let taken = locals.iter().any(|local| local.name == name);
+            ensure!(!taken, "two modules are called `{name}`; tell them apart with --policy NAME=FILE");
+            locals.push(Local { name, binary, module });
+        }
+        Ok(Self { host, locals, inventory, live })
+    }
+
+    /// The built-ins, overridden in turn by the cluster's policies, those among the inputs, and `--policy`.
+    pub async fn engine(&self) -> anyhow::Result<(Engine, Vec<Diagnostic>)> {
+        let built_ins = BuiltIns::load(&self.host)?;
+        let mut diagnostics = Vec::new();
+        let mut wanted = BTreeMap::new();
+        if let Some(live) = self.live {
+            wanted.extend(live.policies().await?.into_iter().map(|(name, spec)| (name, (spec, None))));
+        }
+        for written in &self.inventory.policies {
+            let name = written.root.get(&["metadata", "name"]).and_then(Node::text).unwrap_or_default();
+            match spec_of(written) {
+                Ok(spec) => drop(wanted.insert(name.to_owned(), (spec, Some(written)))),
+                Err((path, cause)) => {
+                    diagnostics.push(problem(Code::InvalidPolicy, name, Some(written), &path, &cause))
+                }
+            }
+        }
+
+        let mut engine = Engine::new(built_ins.clone());
+        for local in &self.locals {
+            if !wanted.iter().any(|(name, (spec, _))| local.stands_for(name, spec)) {
+                let entry =
+                    Entry::new(&local.name, &AnnotationPolicySpec::default(), Some(local.module.clone()), &built_ins);
+                let name = &local.name;
+                engine
+                    .put(entry.map_err(|error| anyhow!("`{name}`: {error}; add its AnnotationPolicy to the inputs"))?);
+            }
+        }
+        for (name, (mut spec, written)) in wanted {
+            let local = self.locals.iter().find(|local| local.stands_for(&name, &spec));
+            if local.is_some() && written.is_none() {
+                // The question is what the new module would refuse, whatever the mode of the one that runs now.
+                spec.mode = Mode::Enforce;
+            }
+            match self.entry(&name, &spec, local, &built_ins).await {
+                Ok(entry) => engine.put(entry),
+                Err((code, path, cause)) => {
+                    let diagnostic = problem(code, &name, written, path, &cause);
+                    // A live policy that is broken is not the fault of the Services.
+                    let asked_for = written.is_some() || local.is_some();
+                    diagnostics.push(if asked_for { diagnostic } else { diagnostic.into_warning() });
+                }
+            }
+        }
+        Ok((engine, diagnostics))
+    }
+
+    async fn entry(
+        &self,
+        name: &str,
+        spec: &AnnotationPolicySpec,
+        local: Option<&Local>,
+        built_ins: &BuiltIns,
+    ) -> Result<Entry, (Code, &'static str, String)> {
+        let invalid = |error: LoadError| {
+            let path = match error {
+                LoadError::Settings(_) => "spec.settings",
+                LoadError::Selector(_) => "spec.namespaceSelector",
+                _ => "spec.module",
+            };
+            (Code::InvalidPolicy, path, error.to_string())
+        };
+        let module = match (local, &spec.module) {
+            (Some(local), _) => Some(local.module.clone()),
+            (None, Some(source)) if spec.mode != Mode::Disabled => {
+                let unavailable = |error| (Code::PolicyUnavailable, "spec.module", format!("{error:#}"));
+                let binary = self.fetch(source).await.map_err(unavailable)?;
+                if source.sha256.as_ref().is_some_and(|expected| !binary.has_digest(expected)) {
+                    let cause = format!("its module has another digest, {}", binary.sha256());
+                    return Err((Code::InvalidPolicy, "spec.module.sha256", cause));
+                }
+                Some(self.host.load(&binary).map_err(invalid)?)
+            }
+            (None, _) => None,
+        };
+        Entry::new(name, spec, module, built_ins).map_err(invalid)
+    }
+
+    async fn fetch(&self, source: &ModuleSource) -> anyhow::Result<Binary> {
+        if let Some(config_map) = &source.config_map {
+            let bytes = match (self.among_inputs(config_map), self.live) {
+                (Some(encoded), _) => BASE64_STANDARD.decode(encoded).context("its ConfigMap holds no valid base64")?,
+                (None, Some(live)) => live.module(config_map).await?,
+                (None, None) => {
+                    anyhow::bail!("no ConfigMap `{}` with `{}` is among the inputs", config_map.name, config_map.key)
+                }
+            };
+            return Ok(Binary::new(bytes)?);
+        }
+        let oci = source.oci.as_ref().context("spec.module has neither configMap nor oci")?;
+        let login = match (&oci.pull_secret, self.live) {
+            (Some(secret), Some(live)) => live.pull_secret(secret).await,
+            _ => None,
+        };
+        Ok(Artifact::open(oci, login.or_else(command::docker_config).as_deref()).await?.pull().await?)
+    }
+
+    fn among_inputs(&self, source: &ConfigMapSource) -> Option<String> {
+        let is_named = |map: &&Node| map.get(&["metadata", "name"]).and_then(Node::text) == Some(&source.name);
+        let encoded = self.inventory.config_maps.iter().rfind(is_named)?.get(&["binaryData", &source.key])?.text()?;
+        Some(encoded.split_whitespace().collect())
+    }
+}
+
+/// Refuses what the resource's schema would. The error holds a field's path and the cause.
+fn spec_of(written: &Written) -> Result<AnnotationPolicySpec, (String, String)> {
+    let Some(node) = written.root.get(&["spec"]).filter(|spec| !spec.to_json().is_null()) else {
+        return Ok(AnnotationPolicySpec::default());
+    };
+    if let Some(unknown) = node.entries().iter().find(|entry| !SPEC_FIELDS.contains(&entry.key.as_str())) {
+        let cause = format!("spec has no field `{}`; it has {}", unknown.key, SPEC_FIELDS.join(", "));
+        return Err((format!("spec.{}", unknown.key), cause));
+    }
+    let spec: AnnotationPolicySpec =
+        serde_json::from_value(node.to_json()).map_err(|error| ("spec".to_owned(), error.to_string()))?;
+    let cause = match &spec.module {
+        Some(module) if module.config_map.is_some() == module.oci.is_some() => "set exactly one of configMap and oci",
+        Some(module) if module.config_map.is_some() && module.sha256.is_none() => "sha256 is required with configMap",
+        _ => return Ok(spec),
+    };
+    Err(("spec.module".into(), cause.into()))
+}
+
+fn problem(code: Code, name: &str, written: Option<&Written>, path: &str, cause: &str) -> Diagnostic {
+    let help = (code == Code::PolicyUnavailable).then(|| format!("give its module with --policy {name}=FILE"));
+    let message = format!("the policy `{name}` did not run: {cause}");
+    let diagnostic = Diagnostic::new(code, &message, help.as_deref(), written.map(|written| written.field(path)));
+    Diagnostic { object: Some(Identity::new("AnnotationPolicy", None, name)), ..diagnostic }
+}

@@ -1,0 +1,92 @@
+//! `POST /validate`: reads a review, has it judged, and answers.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    extract::{self, State},
+    http::{HeaderValue, Uri, header},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::{
+    answer::{Answer, codes},
+    judge::Judge,
+    review::Review,
+};
+use crate::{engine::Verdict, metrics::Metrics, text::one_line};
+
+/// The API server's own default and maximum.
+const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+struct Shared {
+    judge: Judge,
+    metrics: Arc<Metrics>,
+    shutdown: CancellationToken,
+}
+
+pub(super) fn router(judge: Judge, metrics: Arc<Metrics>, shutdown: CancellationToken) -> Router {
+    Router::new().route("/validate", post(validate)).with_state(Arc::new(Shared { judge, metrics, shutdown }))
+}
+
+async fn validate(State(shared): State<Arc<Shared>>, request: extract::Request) -> Response {
+    let began = Instant::now();
+    // Early enough for the answer to name the policy that is late, which the API server's own timeout would not.
+    let deadline = began + caller_timeout(request.uri()) * 4 / 5;
+    let (outcome, answer) = match Review::read(request.into_body(), deadline).await {
+        Ok(Review { uid, request: Some(request) }) => {
+            let service = &request.object.service;
+            let (namespace, name) = (service.namespace.as_str(), service.name.as_str());
+            let span = tracing::info_span!("review", namespace, name, uid);
+            let verdict = shared.judge.review(&request, deadline).instrument(span.clone()).await;
+            span.in_scope(|| record(&verdict, &shared.metrics));
+            (if verdict.allowed() { "allowed" } else { "denied" }, Answer::verdict(uid, name, &verdict))
+        }
+        Ok(Review { uid, request: None }) => ("ignored", Answer::allow(uid)),
+        Err(malformed) => {
+            tracing::warn!(problem = one_line(&malformed.problem.to_string(), 300), "refused a malformed request");
+            ("malformed", Answer::malformed(malformed))
+        }
+    };
+    let mut response = answer.into_response();
+    if shared.shutdown.is_cancelled() {
+        // Moves the API server's busy connections to other replicas while we can still answer.
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    shared.metrics.answered(outcome, began.elapsed());
+    response
+}
+
+fn caller_timeout(uri: &Uri) -> Duration {
+    let given =
+        uri.query().into_iter().flat_map(|query| query.split('&')).find_map(|pair| pair.strip_prefix("timeout="));
+    let given = given.and_then(|text| humantime::parse_duration(text).ok());
+    given.unwrap_or(USUAL_TIMEOUT).clamp(Duration::from_secs(1), LONGEST_TIMEOUT)
+}
+
+/// Messages stay out of the log, since they quote the user's values.
+fn record(verdict: &Verdict, metrics: &Metrics) {
+    for run in &verdict.runs {
+        metrics.ran(run);
+        let policy = &*run.policy;
+        for line in &run.trace.log {
+            tracing::debug!(policy, line, "a policy logged");
+        }
+        if let Some(fault) = &run.fault {
+            tracing::warn!(policy, cause = fault.kind(), "a policy failed");
+        }
+    }
+    if let Some(errors) = codes(verdict.audited().filter(|finding| finding.is_error())) {
+        tracing::info!(errors, "a policy in Audit mode would refuse");
+    }
+    if let Some(errors) = codes(verdict.findings().filter(|finding| finding.is_error())) {
+        tracing::info!(errors, "refused");
+    } else {
+        tracing::debug!(warnings = codes(verdict.findings()), "admitted");
+    }
+}

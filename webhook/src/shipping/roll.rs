@@ -1,0 +1,144 @@
+//! Which replicas are alive. Each keeps an annotation of one Lease fresh, and strikes off those that have stopped.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{
+    Api, ResourceExt,
+    api::{ObjectMeta, Patch, PatchParams, PostParams},
+    runtime::watcher::{Config, Event},
+};
+use parking_lot::Mutex;
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Context;
+use crate::watch::{ApiError, call, follow};
+
+const LEASE: &str = "hypervisor-webhook-replicas";
+const PREFIX: &str = "replicas.lb.hypervisor.io/";
+const BEAT: Duration = Duration::from_secs(5);
+/// Judged on the reader's clock alone, from when it last saw the annotation change.
+const SILENCE: Duration = Duration::from_secs(20);
+
+/// The names of the live replicas, this one's included.
+pub(super) type Members = watch::Receiver<BTreeSet<String>>;
+
+pub(super) struct Roll {
+    shared: Arc<Shared>,
+    beating: AbortOnDropHandle<()>,
+}
+
+struct Shared {
+    api: Api<Lease>,
+    name: String,
+    /// Each annotation's value, and since when it has had it.
+    seen: Mutex<HashMap<String, (String, Instant)>>,
+    members: watch::Sender<BTreeSet<String>>,
+}
+
+impl Roll {
+    pub async fn join(context: &Context) -> Self {
+        let shared = Arc::new(Shared {
+            api: Api::namespaced(context.client.clone(), &context.namespace),
+            name: context.replica.clone(),
+            seen: Mutex::default(),
+            members: watch::Sender::new([context.replica.clone()].into()),
+        });
+        let mut last = shared.beat(None).await;
+        let this = shared.clone();
+        let beating = tokio::spawn(async move {
+            let config = Config::default().fields(&format!("metadata.name={LEASE}"));
+            let watching = follow(this.api.clone(), config, |event| {
+                if let Ok(Event::Apply(lease) | Event::InitApply(lease)) = event {
+                    this.read(&lease);
+                }
+            });
+            let beats = async {
+                loop {
+                    sleep(BEAT).await;
+                    last = this.beat(last.take()).await;
+                }
+            };
+            tokio::join!(watching, beats);
+        });
+        Self { shared, beating: AbortOnDropHandle::new(beating) }
+    }
+
+    pub fn members(&self) -> Members {
+        self.shared.members.subscribe()
+    }
+
+    pub async fn leave(self) {
+        drop(self.beating);
+        let gone = Map::from_iter([(self.shared.key(), Value::Null)]);
+        let _ = timeout(Duration::from_secs(2), self.shared.write(gone)).await;
+    }
+}
+
+impl Shared {
+    /// Returns the failure, which is logged unless it is the same as `last`.
+    async fn beat(&self, last: Option<ApiError>) -> Option<ApiError> {
+        let mut changes = Map::new();
+        if last.is_none() {
+            let seen = self.seen.lock();
+            let silent = seen.iter().filter(|(_, (_, since))| since.elapsed() > SILENCE);
+            changes.extend(silent.map(|(key, _)| (key.clone(), Value::Null)));
+        }
+        changes.insert(self.key(), format!("{} {}", self.name, jiff::Timestamp::now()).into());
+        let error = match self.write(changes).await {
+            Ok(lease) => {
+                if last.is_some() {
+                    // The others could not write during the outage either.
+                    self.seen.lock().clear();
+                }
+                self.read(&lease);
+                return None;
+            }
+            Err(error) => error,
+        };
+        if last.as_ref() != Some(&error) {
+            tracing::warn!(%error, "cannot tell the other replicas of this one; a policy's status may leave it out");
+        }
+        Some(error)
+    }
+
+    async fn write(&self, annotations: Map<String, Value>) -> Result<Lease, ApiError> {
+        let (params, patch) = (PatchParams::default(), Patch::Merge(json!({"metadata": {"annotations": annotations}})));
+        match call(self.api.patch(LEASE, &params, &patch)).await {
+            Err(error) if error.is_not_found() => {}
+            written => return written,
+        }
+        let empty = Lease { metadata: ObjectMeta { name: Some(LEASE.into()), ..ObjectMeta::default() }, spec: None };
+        match call(self.api.create(&PostParams::default(), &empty)).await {
+            Err(error) if !error.is_conflict() => Err(error),
+            _ => call(self.api.patch(LEASE, &params, &patch)).await,
+        }
+    }
+
+    fn read(&self, lease: &Lease) {
+        let mut seen = self.seen.lock();
+        let mut before = std::mem::take(&mut *seen);
+        for (key, value) in lease.annotations().iter().filter(|(key, _)| key.starts_with(PREFIX)) {
+            let unchanged = before.remove(key).filter(|(old, _)| old == value);
+            seen.insert(key.clone(), unchanged.unwrap_or_else(|| (value.clone(), Instant::now())));
+        }
+        let names = seen.values().filter_map(|(value, _)| Some(value.rsplit_once(' ')?.0.to_owned()));
+        let now: BTreeSet<_> = names.chain([self.name.clone()]).collect();
+        self.members.send_if_modified(|members| std::mem::replace(members, now) != *members);
+    }
+
+    /// A pod's name can be longer than a key may be.
+    fn key(&self) -> String {
+        format!("{PREFIX}{}", hex::encode(&Sha256::digest(&self.name)[..8]))
+    }
+}
