@@ -139,6 +139,17 @@ impl Api {
         self.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).await.map(drop)
     }
 
+    /// Writes the controller's Lease as the stock controller would on taking it, for this many seconds.
+    pub async fn lend_lease_to_stock(&self, seconds: u32) -> Result<()> {
+        let metadata = json!({"name": "cloud-controller-manager", "namespace": "kube-system"});
+        let spec = json!({"holderIdentity": "node-1_stock", "leaseDurationSeconds": seconds});
+        self.apply(
+            &json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}),
+        )
+        .await
+        .map(drop)
+    }
+
     /// The Events about objects with this name, of any kind and in any namespace.
     pub async fn events(&self, name: &str) -> Result<Vec<Event>> {
         let list: Value = self.get(&format!("/api/v1/events?fieldSelector=involvedObject.name={name}")).await?;

@@ -17,6 +17,7 @@ mod bed;
 mod cluster;
 mod front;
 mod launch;
+pub mod manual;
 mod nodes;
 mod pods;
 mod process;

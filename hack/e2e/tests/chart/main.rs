@@ -1,0 +1,8 @@
+//! The chart, from its rendered text to real pods, and the webhook's certificate.
+
+mod certificates;
+mod helm;
+mod lifecycle;
+mod pods;
+mod render;
+mod writes;

@@ -1,0 +1,10 @@
+# shellcheck shell=bash
+# Packs the image and the chart as a release does, from the binaries under test, and runs one test beside a cluster.
+make image chart VERSION=0.0.0-test REGISTRY=localhost "BIN=$POD_SUITE_PACKAGES" "BINARIES=$BINARIES" >&2
+
+# The stock controller's stand-in is a Kubernetes program, so that the Lease is held by client-go itself.
+stock=$POD_SUITE_PACKAGES/stock
+install -D "$(command -v kube-controller-manager)" "$stock/bin/manager"
+hack/image-archive "$stock" localhost/stock:test "$stock.tar" /bin/manager
+
+exec hack/pod-cluster --image "$POD_SUITE_PACKAGES/image.tar" --image "$stock.tar" "$TESTS" --exact "$TEST"
