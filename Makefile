@@ -14,13 +14,19 @@ TEST ?=
 
 # Every cargo command takes the whole workspace. With fewer packages, features differ and dependencies are rebuilt.
 WORKSPACE := --workspace --locked
+TARGET := $(or $(CARGO_TARGET_DIR),target)
 KUBERNETES_SET := kubernetes$(if $(KUBERNETES),-$(KUBERNETES))
 SCRIPTS = $(shell grep -rlIE '^\#!/usr/bin/env bash' .ci hack)
 
-.PHONY: help test lint fmt e2e policies check-policies compile test-tools rust
+.PHONY: help demo generate test lint fmt e2e policies check-policies compile test-tools rust
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+demo: rust ## Refuse a bad Service and load-balance a good one on a throwaway cluster; KEEP=1 leaves it running
+	@hack/tools $(KUBERNETES_SET) haproxy rust-wasm >/dev/null
+	cargo build $(WORKSPACE)
+	@KEEP=$(KEEP) exec $(TARGET)/debug/demo
 
 test: lint check-policies test-tools compile ## Run every check and test; KUBERNETES=1.29 uses the oldest cluster
 	PROPTEST_RNG_SEED=$${PROPTEST_RNG_SEED:-1} cargo test $(WORKSPACE) --no-fail-fast
@@ -39,6 +45,9 @@ e2e: test-tools compile ## Run some end-to-end tests, as in: make e2e SUITE=traf
 
 policies: compile ## Rebuild policies/dist from the policies' sources
 	hack/build-policies
+
+generate: compile ## Rewrite the CRD and the reference pages from the code
+	GENERATE=1 cargo test $(WORKSPACE) --test cli generated
 
 check-policies: compile
 	hack/build-policies --check

@@ -220,7 +220,7 @@ impl World {
             }
             Event::StockControllerLed => {
                 self.epoch += 1;
-                for balancer in &mut self.balancer {
+                if let Some(balancer) = &mut self.balancer {
                     balancer.keys.remove("backend-protocol");
                     balancer.splits.clear();
                 }

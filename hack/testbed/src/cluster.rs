@@ -17,14 +17,13 @@ use tempfile::TempDir;
 use crate::{Api, Process, Shell, process::Spec, tools};
 
 /// Each group that is served costs time at every start.
-const UNUSED_GROUPS: [&str; 7] = [
+const UNUSED_GROUPS: [&str; 6] = [
     "autoscaling/v1",
     "autoscaling/v2",
     "batch/v1",
     "certificates.k8s.io/v1",
     "flowcontrol.apiserver.k8s.io/v1",
     "node.k8s.io/v1",
-    "storage.k8s.io/v1",
 ];
 
 /// An empty cluster. It dereferences to its administrator's [`Api`].
@@ -103,8 +102,7 @@ impl Cluster {
                 "--enable-priority-and-fairness=false".into(),
                 "--profiling=false".into(),
                 // These need controllers, or groups, that are not here.
-                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,DefaultStorageClass,RuntimeClass"
-                    .into(),
+                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,RuntimeClass".into(),
             ],
         )?;
         let shell = Shell::new(&folder.path().join("admin.kubeconfig"), folder.path())?;

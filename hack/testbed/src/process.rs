@@ -47,6 +47,9 @@ impl Spec {
                 command.env_remove(name);
             }
         }
+        // Compiled policies are shared by every test, and kept out of the developer's own cache.
+        command
+            .env("HYPERVISOR_CACHE_DIR", crate::tools::binaries().unwrap_or_default().with_file_name("policy-cache"));
         command.args(&self.args).envs(&self.env).stdin(Stdio::null());
         command
     }

@@ -9,8 +9,10 @@ use tokio::signal::unix::{SignalKind, signal};
 pub(crate) const PATIENCE: Duration = Duration::from_mins(2);
 
 /// Tries `check` until it succeeds. If it never does, the error names `what` and carries the last failure.
+/// `PATIENCE=20` gives up after that many seconds, for work on a test that fails.
 pub async fn eventually<T>(what: &str, check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-    within(PATIENCE, what, check).await
+    let own = std::env::var("PATIENCE").ok().and_then(|seconds| seconds.parse().ok());
+    within(own.map_or(PATIENCE, Duration::from_secs), what, check).await
 }
 
 /// [`eventually`], with a deadline of your own.

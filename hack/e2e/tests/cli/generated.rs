@@ -1,0 +1,116 @@
+//! Files that are made from the code. `make generate` writes them; otherwise a stale one fails.
+
+use std::{env, fmt::Write, fs};
+
+use anyhow::{Result, ensure};
+use hypervisor_annotations::{Grammar, Key, foreign::CLOUDS};
+use hypervisor_webhook::{host::contract::Severity, shipping::resource::AnnotationPolicy};
+use kube::CustomResourceExt;
+use testbed::tools;
+
+const MARK: &str = "<!-- The rest of this page is written by `make generate`. -->\n";
+
+/// Holds all of a file after [`MARK`], or all of one that has no mark, to `text`.
+fn keep_current(path: &str, text: &str) -> Result<()> {
+    let file = tools::root().join(path);
+    let old = fs::read_to_string(&file).unwrap_or_default();
+    let new = old.split_once(MARK).map_or_else(|| text.to_owned(), |(head, _)| format!("{head}{MARK}{text}"));
+    if env::var_os("GENERATE").is_some() {
+        return Ok(fs::write(file, new)?);
+    }
+    ensure!(old == new, "{path} is stale; run `make generate`");
+    Ok(())
+}
+
+#[test]
+fn the_crd() -> Result<()> {
+    let crd = serde_saphyr::to_string(&AnnotationPolicy::crd())?;
+    keep_current("charts/hypervisor-ccm/crds/annotationpolicies.yaml", &format!("# Written by `make generate`.\n{crd}"))
+}
+
+#[test]
+fn the_annotation_reference() -> Result<()> {
+    let mut text = String::new();
+    for (heading, ours) in [("Keys that the panel reads", false), ("Keys that the controller acts on", true)] {
+        writeln!(
+            text,
+            "\n## {heading}\n\n| Key | Value | Default | Changes in place | Meaning |\n|---|---|---|---|---|"
+        )?;
+        for spec in Key::ALL.iter().map(|key| key.spec()).filter(|spec| spec.ours == ours) {
+            let default = spec.default.map(|default| format!("`{default}`")).unwrap_or_default();
+            let (per_port, in_place) =
+                (if spec.per_port { " †" } else { "" }, if spec.create_only { "no" } else { "yes" });
+            writeln!(
+                text,
+                "| `{}`{per_port} | {} | {default} | {in_place} | {} |",
+                spec.name,
+                describe(spec.grammar)?,
+                spec.help
+            )?;
+        }
+    }
+    keep_current("docs/annotations.md", &text)
+}
+
+fn describe(grammar: Grammar) -> Result<String> {
+    Ok(match grammar {
+        Grammar::Keyword(words) => format!("`{}`", words.join("`, `")),
+        Grammar::Seconds { min, max } => format!("seconds, {min} to {max}"),
+        Grammar::Bool => "bool".into(),
+        Grammar::ProxyProtocol => "`v1`, `v2` or bool".into(),
+        Grammar::Count => "count".into(),
+        Grammar::CheckPort => "port or `traffic-port`".into(),
+        Grammar::Text | Grammar::Token | Grammar::Expectation => "text".into(),
+        Grammar::Names => "names, with commas".into(),
+        Grammar::Address => "IP address".into(),
+        Grammar::PrivateAddress => "private IPv4 address".into(),
+        Grammar::Ranges => "CIDRs, with commas".into(),
+        Grammar::DnsName => "DNS name".into(),
+        Grammar::ObjectName => "name".into(),
+        Grammar::Path => "absolute path".into(),
+        Grammar::Pem => "base64 of PEM".into(),
+        Grammar::Rules => "[JSON](load-balancers.md#routing-rules)".into(),
+        Grammar::Split => "[JSON](traffic-splits.md)".into(),
+        other => anyhow::bail!("{other:?} has no description"),
+    })
+}
+
+#[test]
+fn the_finding_codes() -> Result<()> {
+    let mut text = String::new();
+    for (name, module) in crate::properties::ENGINE.built_ins().iter() {
+        writeln!(
+            text,
+            "\n## `{name}`\n\n{}.\n\n| Code | Severity | Meaning |\n|---|---|---|",
+            module.metadata().description
+        )?;
+        for code in &module.metadata().codes {
+            writeln!(
+                text,
+                "| `{}` | {} | {} |",
+                code.name,
+                if code.severity == Severity::Error { "error" } else { "warning" },
+                code.summary
+            )?;
+        }
+    }
+    keep_current("docs/findings.md", &text)
+}
+
+#[test]
+fn the_other_clouds_keys() -> Result<()> {
+    let mut text = String::new();
+    for cloud in CLOUDS {
+        writeln!(text, "\n## {}\n\n| Under `{}` | Here | Note |\n|---|---|---|", cloud.name, cloud.prefix)?;
+        for row in cloud.equivalents {
+            writeln!(
+                text,
+                "| `{}` | {} | {} |",
+                row.foreign,
+                row.key.map_or("none".into(), |key| format!("`{}`", key.name())),
+                row.note
+            )?;
+        }
+    }
+    keep_current("docs/other-clouds.md", &text)
+}

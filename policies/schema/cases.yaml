@@ -1,0 +1,255 @@
+# The verdicts are model-labelled, from the panel's annotation reference.
+service: {annotations: {lb.hypervisor.io/plan: std-1g}}
+cases:
+  - name: a plan is all that is needed
+    expect: allow
+  - name: values as people type them
+    service:
+      annotations:
+        lb.hypervisor.io/backend-protocol: "HTTPS\r\n"
+        lb.hypervisor.io/public: "Yes"
+        lb.hypervisor.io/idle-timeout: "5m"
+        lb.hypervisor.io/proxy-protocol: "V1"
+        lb.hypervisor.io/source-ranges: "192.0.2.9, 10.0.0.0/8,"
+    expect: allow
+  - name: a certificate on one port and a redirect on the other
+    service:
+      ports: [80, 443]
+      annotations:
+        lb.hypervisor.io/backend-protocol: http
+        lb.hypervisor.io/ssl-redirect: "on"
+        lb.hypervisor.io/port-443-ssl-mode: letsencrypt
+        lb.hypervisor.io/port-443-ssl-domain: www.example.com
+    expect: allow
+  - name: TLS at layer 4
+    service:
+      ports: [443]
+      annotations:
+        lb.hypervisor.io/ssl-mode: letsencrypt
+        lb.hypervisor.io/ssl-domain: db.example.com
+    expect: allow
+  - name: active and passive checks
+    service:
+      annotations:
+        lb.hypervisor.io/backend-protocol: http
+        lb.hypervisor.io/health-check-path: /ready
+        lb.hypervisor.io/health-check-expect: "string OK"
+        lb.hypervisor.io/passive-check-enabled: "1"
+        lb.hypervisor.io/passive-check-on-error: sudden-death
+    expect: allow
+  - name: the ends of the ranges
+    service:
+      annotations:
+        lb.hypervisor.io/idle-timeout: "86400"
+        lb.hypervisor.io/connect-timeout: "75"
+        lb.hypervisor.io/server-timeout: "1"
+    expect: allow
+  - name: another controller's Service
+    service: {spec: {loadBalancerClass: example.com/lb}, annotations: {lb.hypervisor.io/plan: null}}
+    expect: allow
+  - name: keys on a Service of another type
+    service: {spec: {type: NodePort}}
+    expect: warn
+    codes: [not-a-load-balancer]
+  - name: an HTTP path for a TCP probe
+    service: {annotations: {lb.hypervisor.io/health-check-path: /ready}}
+    expect: warn
+    codes: [no-effect]
+    mentions: [health-check-protocol]
+  - name: a UDP port
+    service: {spec: {ports: [{port: 53, protocol: UDP}]}}
+    expect: warn
+    codes: [unsupported-protocol]
+    mentions: ["UDP"]
+  - name: a misspelt prefix
+    service: {annotations: {lb.hypervisor.com/idle-timeout: "60"}}
+    expect: warn
+    codes: [misspelt-prefix]
+    mentions: ["did you mean"]
+  - name: Hetzner's key has an equivalent
+    service: {annotations: {load-balancer.hetzner.cloud/uses-proxyprotocol: "true"}}
+    expect: warn
+    codes: [foreign-annotation]
+    mentions: [proxy-protocol]
+  - name: Edgecenter's key has none
+    service: {annotations: {loadbalancer.edgecenter.com/x-forwarded-for: "true"}}
+    expect: warn
+    codes: [foreign-annotation]
+    mentions: ["the panel has no"]
+  - name: an internal address that cannot be published
+    service: {annotations: {lb.hypervisor.io/internal: "true"}}
+    expect: warn
+    codes: [no-internal-address]
+  - name: no plan
+    service: {annotations: {lb.hypervisor.io/plan: null}}
+    expect: deny
+    codes: [missing-plan]
+  - name: a misspelt key
+    service: {annotations: {lb.hypervisor.io/idle-timout: "60"}}
+    expect: deny
+    codes: [unknown-key]
+    mentions: ["did you mean idle-timeout"]
+  - name: a key from an old page of the vendor
+    service: {annotations: {lb.hypervisor.io/static-ip: 203.0.113.10}}
+    expect: deny
+    codes: [unknown-key]
+    mentions: [public-ip]
+  - name: a misspelt keyword
+    service: {annotations: {lb.hypervisor.io/ssl-mode: letsencript}}
+    expect: deny
+    codes: [invalid-value]
+    mentions: [letsencrypt]
+  - name: numbers past the ends of their ranges
+    service: {annotations: {lb.hypervisor.io/idle-timeout: "86401", lb.hypervisor.io/connect-timeout: "0"}}
+    expect: deny
+    codes: [out-of-range, out-of-range]
+    mentions: ["86400", "75"]
+  - name: an override for a port that is not there
+    service: {annotations: {lb.hypervisor.io/port-81-backend-protocol: http}}
+    expect: deny
+    codes: [unknown-port]
+    mentions: ["81"]
+  - name: a mode without what it needs
+    service: {ports: [443], annotations: {lb.hypervisor.io/ssl-mode: inline}}
+    expect: deny
+    codes: [missing-key, missing-key]
+    mentions: [ssl-cert, ssl-key]
+  - name: base64 of something else
+    service:
+      ports: [443]
+      annotations:
+        lb.hypervisor.io/ssl-mode: inline
+        lb.hypervisor.io/ssl-cert: "bm8="
+        lb.hypervisor.io/ssl-key: "bm8="
+    expect: deny
+    mentions: [ssl-cert]
+  - name: PEM that is not encoded
+    service:
+      ports: [443]
+      annotations:
+        lb.hypervisor.io/ssl-mode: inline
+        lb.hypervisor.io/ssl-cert: "-----BEGIN CERTIFICATE-----"
+    expect: deny
+    mentions: [base64]
+  - name: a redirect with no HTTP port
+    service: {ports: [80, 443], annotations: {lb.hypervisor.io/ssl-redirect: "true"}}
+    expect: deny
+    codes: [redirect-needs-layer-7]
+  - name: private and pinned to a public address
+    service:
+      annotations:
+        lb.hypervisor.io/vpc-only: "true"
+        lb.hypervisor.io/hostname: lb.example.com
+        lb.hypervisor.io/public-ip: 203.0.113.10
+    expect: deny
+    codes: [conflict]
+  - name: a list of ranges that holds none
+    service: {annotations: {lb.hypervisor.io/source-ranges: ","}}
+    expect: deny
+    codes: [invalid-value]
+  - name: one bad range among good ones
+    service: {annotations: {lb.hypervisor.io/source-ranges: "10.0.0.0/8,10.0.0.256"}}
+    expect: deny
+    codes: [invalid-value]
+    mentions: [10.0.0.256]
+  - name: ranges that differ from those in the spec
+    service:
+      spec: {loadBalancerSourceRanges: [192.0.2.0/24]}
+      annotations:
+        lb.hypervisor.io/source-ranges: "10.0.0.0/8"
+    expect: deny
+    codes: [conflict]
+  - name: a second line in a value
+    service:
+      annotations:
+        lb.hypervisor.io/backend-protocol: http
+        lb.hypervisor.io/health-check-expect: "status 200\nserver x"
+    expect: deny
+    codes: [unsafe-character]
+  - name: no NodePorts
+    service: {spec: {allocateLoadBalancerNodePorts: false}}
+    expect: deny
+    codes: [no-node-port]
+  - name: a private address with no account token
+    service: {annotations: {lb.hypervisor.io/private-ipv4: 10.0.0.9}}
+    expect: deny
+    codes: [needs-account-api]
+  - name: a Secret that may not be read
+    service: {ports: [443], annotations: {lb.hypervisor.io/ssl-mode: secret, lb.hypervisor.io/ssl-secret-name: www}}
+    expect: deny
+    codes: [tls-secrets-off]
+  - name: a class that the config lacks
+    service: {annotations: {lb.hypervisor.io/class: large}}
+    expect: deny
+    codes: [unknown-class]
+  - name: a default plan
+    facts: {defaults: {plan: std-1g}}
+    service: {annotations: {lb.hypervisor.io/plan: null}}
+    expect: allow
+  - name: a plan that the panel lacks
+    facts: {plans: [std-2g]}
+    expect: deny
+    codes: [unknown-plan]
+    mentions: [std-2g]
+  - name: a key of a newer panel
+    settings: {extraKeys: [max-connections]}
+    service: {annotations: {lb.hypervisor.io/port-80-max-connections: "9"}}
+    expect: allow
+  - name: a new plan for an existing load balancer
+    old: {address: 198.51.100.1, annotations: {lb.hypervisor.io/plan: std-1g}}
+    service: {annotations: {lb.hypervisor.io/plan: std-2g}}
+    expect: deny
+    codes: [create-only]
+  - name: the same with the code softened
+    settings: {severity: {create-only: warning}}
+    old: {address: 198.51.100.1, annotations: {lb.hypervisor.io/plan: std-1g}}
+    service: {annotations: {lb.hypervisor.io/plan: std-2g}}
+    expect: warn
+    codes: [create-only]
+  - name: a new plan before there is one
+    old: {annotations: {lb.hypervisor.io/plan: std-1g}}
+    service: {annotations: {lb.hypervisor.io/plan: std-2g}}
+    expect: allow
+  - name: pinning the address that it has
+    old: {address: 198.51.100.1, annotations: {lb.hypervisor.io/plan: std-1g}}
+    service: {annotations: {lb.hypervisor.io/public-ip: 198.51.100.1}}
+    expect: allow
+  - name: an old mistake under the other prefix
+    old:
+      address: 198.51.100.1
+      annotations:
+        lb.hypervisor.io/plan: std-1g
+        service.beta.kubernetes.io/managed-loadbalancer-idle-timeout: "1"
+    service: {annotations: {lb.hypervisor.io/idle-timeout: "1"}}
+    expect: warn
+    codes: [out-of-range]
+  - name: an old mistake with a new value
+    old:
+      address: 198.51.100.1
+      annotations:
+        lb.hypervisor.io/plan: std-1g
+        lb.hypervisor.io/idle-timeout: "1"
+    service: {annotations: {lb.hypervisor.io/idle-timeout: "2"}}
+    expect: deny
+    codes: [out-of-range]
+  - name: an old mistake on what was no load balancer
+    old:
+      spec: {type: ClusterIP}
+      annotations:
+        lb.hypervisor.io/plan: std-1g
+        lb.hypervisor.io/idle-timeout: "1"
+    service: {annotations: {lb.hypervisor.io/idle-timeout: "1"}}
+    expect: deny
+    codes: [out-of-range]
+  - name: what the stock controller would ignore
+    facts: {stockController: true}
+    service: {spec: {loadBalancerSourceRanges: [10.0.0.0/8]}}
+    expect: deny
+    codes: [ignored-by-stock, ignored-by-stock]
+  - name: what it reads
+    facts: {stockController: true}
+    service:
+      annotations:
+        lb.hypervisor.io/plan: null
+        service.beta.kubernetes.io/managed-loadbalancer-plan: std-1g
+    expect: allow
