@@ -76,11 +76,16 @@ impl Report {
             .or_else(|| failures.no_account.clone())
             .or_else(|| desired.shortfalls.first().cloned());
         let is_held = planner.choices().any(|(_, choice)| choice.obstacle.is_some_and(|why| why.reason == HELD));
+        // An address that we added is released by the pass after the one that withdraws it.
+        let is_withdrawn = |old: &Ingress| {
+            !ingress.contains(old) && old.address().is_some_and(|address| planner.record.added.contains(&address))
+        };
+        let is_releasing = planner.published.iter().any(is_withdrawn);
         Self {
             ingress,
             load_balancer: cause.map_or(Ok(status), Err),
             splits,
-            waiting: is_early || is_held || have.status == "deleting",
+            waiting: is_early || is_held || is_releasing || have.status == "deleting",
             warnings,
         }
     }

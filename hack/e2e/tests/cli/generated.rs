@@ -114,3 +114,9 @@ fn the_other_clouds_keys() -> Result<()> {
     }
     keep_current("docs/other-clouds.md", &text)
 }
+
+#[test]
+fn the_chart_values() -> Result<()> {
+    let values = fs::read_to_string(tools::root().join("charts/hypervisor-ccm/values.yaml"))?;
+    keep_current("docs/values.md", &format!("\n```yaml\n{values}```\n"))
+}
