@@ -63,4 +63,4 @@ rust:
 	@command -v cargo >/dev/null || { echo "cargo is not on PATH; install Rust 1.95 or newer from rustup.rs" >&2; exit 1; }
 
 include hack/release.mk
--include hack/bench.mk
+include hack/bench.mk

@@ -79,10 +79,10 @@ impl Report {
         match expiry.zip(left) {
             None => self.add(Grade::Ok, token, "states no expiry"),
             Some((at, left)) if left.is_negative() => {
-                self.add(Grade::Fail, token, format!("expired at {at}; issue a new one"))
+                self.add(Grade::Fail, token, format!("expired at {at}; issue a new one"));
             }
             Some((at, left)) if left < SignedDuration::from_hours(1) => {
-                self.add(Grade::Warn, token, format!("expires at {at}, within the hour"))
+                self.add(Grade::Warn, token, format!("expires at {at}, within the hour"));
             }
             Some((at, _)) => self.add(Grade::Ok, token, format!("expires at {at}")),
         }
@@ -134,7 +134,7 @@ impl Report {
         match (election.observe().await, election.holder()) {
             (Err(error), _) => self.add(Grade::Warn, "Lease", error),
             (_, Some(holder)) if is_foreign(holder) => {
-                self.add(Grade::Warn, "Lease", "another kind of controller holds it; scale that to zero")
+                self.add(Grade::Warn, "Lease", "another kind of controller holds it; scale that to zero");
             }
             (_, Some(_)) => self.add(Grade::Ok, "Lease", "hypervisor-ccm holds it"),
             (_, None) => self.add(Grade::Ok, "Lease", "nobody holds it"),
@@ -145,11 +145,15 @@ impl Report {
     async fn reach(&mut self, api: &ControllerApi) {
         match api.load_balancer(&uuid::Uuid::nil().to_string()).await {
             Err(error) if error.is_not_found() => {
-                self.add(Grade::Ok, "panel", "answers, and does not refuse the token")
+                self.add(Grade::Ok, "panel", "answers, and does not refuse the token");
             }
             Err(error) => self.add(Grade::Fail, "panel", error),
             Ok(_) => {
-                self.add(Grade::Fail, "panel", "shows a load balancer for a Service that does not exist; check api-url")
+                self.add(
+                    Grade::Fail,
+                    "panel",
+                    "shows a load balancer for a Service that does not exist; check api-url",
+                );
             }
         }
     }
@@ -204,7 +208,7 @@ impl Report {
                     self.shape(&subject, "load balancer", &fields);
                 }
                 Err(error) if error.is_not_found() => {
-                    self.add(Grade::Warn, &subject, "the panel has no load balancer for it")
+                    self.add(Grade::Warn, &subject, "the panel has no load balancer for it");
                 }
                 Err(error) => self.add(Grade::Fail, &subject, error),
             }

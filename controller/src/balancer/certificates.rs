@@ -49,7 +49,7 @@ pub fn attach(
         faults.extend(certificate.fault);
         match (certificate.pair, used.port) {
             (Some(pair), port) => {
-                outgoing.set_certificate(port, pair.chain.as_bytes(), pair.key.expose_secret().as_bytes())
+                outgoing.set_certificate(port, pair.chain.as_bytes(), pair.key.expose_secret().as_bytes());
             }
             (None, Some(port)) => drop(withheld.insert(port)),
             (None, None) => {

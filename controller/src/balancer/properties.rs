@@ -216,7 +216,7 @@ impl World {
             Event::Nodes(count) => self.nodes = count,
             Event::DeletedInPanel => self.balancer = None,
             Event::HostsChangedInPanel => {
-                self.balancer.iter_mut().for_each(|own| own.shown.hosts = Arc::new(["stray".into()].into()))
+                self.balancer.iter_mut().for_each(|own| own.shown.hosts = Arc::new(["stray".into()].into()));
             }
             Event::StockControllerLed => {
                 self.epoch += 1;

@@ -43,7 +43,7 @@ pub fn plan(node: &Node, seen: &Seen, config: &CloudConfig, parts: Controllers) 
             return Err(Problem::new("InstanceNotFound", message));
         }
         Seen::Instance { instance, .. } if may_retire && instance.shutdown => {
-            steps.extend((!is_marked).then_some(Step::MarkShutDown))
+            steps.extend((!is_marked).then_some(Step::MarkShutDown));
         }
         Seen::Instance { id, instance } if parts.node => {
             // Addresses go first, so that no pod lands on a Node that has none.

@@ -32,6 +32,7 @@ pub use load_balancer::{Entry, LoadBalancer, Port, Target};
 pub use network::Network;
 pub use panel::{Options, Panel};
 pub use rules::{Match, MatchKind, Rule};
+pub use server::acceptor;
 pub use settings::{Refusal, Settings, validate};
 pub use state::{Instance, Plan, Provisioning, State, StaticIp};
 

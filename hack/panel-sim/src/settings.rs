@@ -217,9 +217,14 @@ impl<'a> Keys<'a> {
         let key = |key: &str| own(key).unwrap_or_else(|| key.into());
         let protocol = self.keyword(&key("backend-protocol"), &["tcp", "http", "https"])?.unwrap_or("tcp");
         let redirects = redirect && protocol != "tcp" && port != 443;
+        let is_set_on_a_port = |name: &str| self.0.keys().any(|key| key.contains("port-") && key.ends_with(name));
+        let lacks = |name: &str| own("ssl-mode").is_none() && self.get(&key(name)).is_none() && is_set_on_a_port(name);
         let tls = match self.keyword(&key("ssl-mode"), &["none", "letsencrypt", "inline"])? {
             // A port that is there to send clients to HTTPS takes no certificate that was meant for all ports.
             Some(_) if redirects && own("ssl-mode").is_none() => Tls::None,
+            // A mode for all ports skips a port that has nothing to make a certificate of.
+            Some("letsencrypt") if lacks("ssl-domain") => Tls::None,
+            Some("inline") if lacks("ssl-cert") && lacks("ssl-key") => Tls::None,
             Some("letsencrypt") => {
                 let domain = key("ssl-domain");
                 self.parse(&domain, "a DNS name", |value| is_host_name(value).then_some(()))?;

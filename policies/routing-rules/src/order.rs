@@ -29,7 +29,7 @@ pub fn check(entry: &Entry<'_>, rules: &[Rule], findings: &mut Vec<Finding>) {
         while stack.pop_if(|(earlier, _)| !covers(*earlier, matcher)).is_some() {}
         match stack.last() {
             Some(&(twin, _)) if twin == matcher => {
-                found.extend(duplicate_rule(entry, rule).map(|twice| (index, twice)))
+                found.extend(duplicate_rule(entry, rule).map(|twice| (index, twice)));
             }
             Some(&(_, earliest)) if earliest.0 < index => {
                 found.extend(unreachable(entry, rule, earliest.1).map(|hidden| (index, hidden)));

@@ -59,7 +59,7 @@ impl Args {
                 Some(own) => self.write(own, text)?,
                 None if !VENDORED.iter().any(|folder| path.starts_with(folder)) => {}
                 None if path.ends_with("Cargo.toml") => {
-                    self.write(&format!("vendor/{path}"), &standalone(text, "../"))?
+                    self.write(&format!("vendor/{path}"), &standalone(text, "../"))?;
                 }
                 None => self.write(&format!("vendor/{path}"), text)?,
             }

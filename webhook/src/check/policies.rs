@@ -90,7 +90,7 @@ impl<'a> Loader<'a> {
             match spec_of(written) {
                 Ok(spec) => drop(wanted.insert(name.to_owned(), (spec, Some(written)))),
                 Err((path, cause)) => {
-                    diagnostics.push(problem(Code::InvalidPolicy, name, Some(written), &path, &cause))
+                    diagnostics.push(problem(Code::InvalidPolicy, name, Some(written), &path, &cause));
                 }
             }
         }

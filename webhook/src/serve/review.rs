@@ -176,7 +176,7 @@ impl UidFinder {
         match (self.depth, self.after_colon) {
             (1 | 2, false) => self.keys[self.depth - 1] = string,
             (2, true) if self.keys[0] == b"request" && self.keys[1] == b"uid" => {
-                self.uid = String::from_utf8(string).ok()
+                self.uid = String::from_utf8(string).ok();
             }
             _ => {}
         }

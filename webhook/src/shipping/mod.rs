@@ -68,7 +68,8 @@ impl Shipping {
             Ok(event) => workers.handle(event),
             // Deleting the CRD deletes every policy.
             Err(error) if error.is_not_found() => {
-                [Event::Init, Event::InitDone].into_iter().for_each(|event| workers.handle(event))
+                workers.handle(Event::Init);
+                workers.handle(Event::InitDone);
             }
             // Waiting will not grant the right, and the built-ins are better than nothing.
             Err(error) if error.code == Some(403) => workers.restored.cancel(),

@@ -1,4 +1,4 @@
-//! What newcomers are told to type: the demo, and the authors' tutorial.
+//! What newcomers are told to type: the demo, the authors' tutorial, and the soak.
 
 use std::fs;
 
@@ -35,5 +35,14 @@ async fn the_tutorial_works_word_for_word() -> Result<()> {
             ensure!(output.to_string().contains(piece), "{script}\ndid not print {piece:?}:\n{output}");
         }
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_short_soak_passes() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let shell = Shell::new(&folder.path().join("none"), folder.path())?;
+    let told = shell.run(env!("CARGO_BIN_EXE_soak"), &["1", "40s"], "").await?.success()?;
+    assert!(told.contains("passed: "), "{told}");
     Ok(())
 }

@@ -4,6 +4,7 @@ mod check;
 mod generated;
 mod policy;
 mod properties;
+mod readers;
 
 use std::fs;
 

@@ -1,5 +1,7 @@
 //! What holds for any annotation text, tried on the real built-ins in the real sandbox.
 
+#![expect(clippy::unwrap_used, reason = "statics and strategies cannot return an error")]
+
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};

@@ -36,8 +36,8 @@ async fn as_stock(bed: &Bed, service: &Svc) -> Result<()> {
         "metadata": {"finalizers": ["service.kubernetes.io/load-balancer-cleanup"]},
         "status": {"loadBalancer": {"ingress": [{"ip": created["public_ip"]}]}},
     });
-    let path = Api::service_path(metadata["name"].as_str().unwrap_or_default());
-    bed.patch(&format!("{path}/status"), &patch).await?.object::<Value>().map(drop)
+    let service = Api::service_path(metadata["name"].as_str().unwrap_or_default());
+    bed.patch(&format!("{service}/status"), &patch).await?.object::<Value>().map(drop)
 }
 
 #[tokio::test]

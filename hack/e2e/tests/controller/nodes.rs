@@ -142,7 +142,7 @@ async fn a_node_with_no_provider_id_is_matched_only_when_the_match_is_unique() -
     // Enough to put those that matter on several pages.
     bed.panel.edit(|state| {
         (0..30)
-            .for_each(|number| drop(state.add_instance(Instance::new(&format!("other-{number}"), [10, 1, 0, number]))))
+            .for_each(|number| drop(state.add_instance(Instance::new(&format!("other-{number}"), [10, 1, 0, number]))));
     });
     let anonymous = |name| bed.node_spec(name).without("providerID");
     let (mut labelled, mut addressed, mut stranger) =

@@ -117,7 +117,7 @@ async fn an_address_is_published_when_it_serves_however_late() -> Result<()> {
     bed.condition("web", READY, false, "NoFreeAddress").await?;
 
     bed.panel.edit(|state| {
-        (state.pool_exhausted, state.provisioning, state.early_address) = (false, Provisioning::Held, true)
+        (state.pool_exhausted, state.provisioning, state.early_address) = (false, Provisioning::Held, true);
     });
     bed.condition("web", READY, false, "Provisioning").await?;
     called(&bed, Route::Lookup, 2).await?;

@@ -1,0 +1,336 @@
+# Written by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: annotationpolicies.lb.hypervisor.io
+spec:
+  group: lb.hypervisor.io
+  names:
+    kind: AnnotationPolicy
+    plural: annotationpolicies
+    singular: annotationpolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.shortDigest
+      name: Digest
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.audit.refused
+      name: Refuses
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A WebAssembly policy that validates Services, or the mode and settings of a
+          built-in one.
+        properties:
+          spec:
+            description: >-
+              A WebAssembly policy that validates Services, or the mode and settings of a
+              built-in one.
+            properties:
+              mode:
+                default: Enforce
+                description: |-
+                  What an error does. Enforce refuses the Service, Warn shows a warning, Audit only records it, and Disabled does
+                  not run the policy.
+                enum:
+                - Enforce
+                - Warn
+                - Audit
+                - Disabled
+                type: string
+              module:
+                description: >-
+                  Where the policy's code is. Leave it out to configure the built-in that has
+                  this object's name.
+                nullable: true
+                properties:
+                  configMap:
+                    description: A ConfigMap in the webhook's namespace.
+                    nullable: true
+                    properties:
+                      key:
+                        default: policy.wasm
+                        description: The key in binaryData.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      name:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  oci:
+                    description: An artifact in an OCI registry.
+                    nullable: true
+                    properties:
+                      caBundle:
+                        description: PEM certificates to trust for this registry, besides the system's.
+                        maxLength: 32768
+                        nullable: true
+                        type: string
+                      plainHTTP:
+                        description: Use HTTP without TLS. A registry on a loopback address needs no such setting.
+                        nullable: true
+                        type: boolean
+                      pullSecret:
+                        description: The name of a kubernetes.io/dockerconfigjson Secret in the webhook's namespace.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      reference:
+                        description: >-
+                          A registry and repository with a digest or a tag. A tag is resolved once for
+                          each generation of this object.
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                    required:
+                    - reference
+                    type: object
+                  sha256:
+                    description: >-
+                      The SHA-256 of the module, or of its gzip if it is stored that way. Required
+                      with configMap.
+                    nullable: true
+                    pattern: ^(sha256:)?[0-9a-fA-F]{64}$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of configMap and oci
+                  rule: has(self.configMap) != has(self.oci)
+                - message: sha256 is required with configMap
+                  rule: has(self.sha256) || !has(self.configMap)
+              namespaceSelector:
+                description: The namespaces that the policy applies to. The default is all of them.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              settings:
+                description: Passed to the policy, which says what they mean.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+          status:
+            nullable: true
+            properties:
+              audit:
+                description: What the running policy makes of the Services that exist.
+                nullable: true
+                properties:
+                  checked:
+                    description: How many LoadBalancer Services it applies to.
+                    format: int64
+                    type: integer
+                  examples:
+                    description: The first few of those.
+                    items:
+                      properties:
+                        code:
+                          description: The code of its first error.
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                      required:
+                      - code
+                      - name
+                      - namespace
+                      type: object
+                    type: array
+                  generation:
+                    description: The generation that was tried.
+                    format: int64
+                    type: integer
+                  refused:
+                    description: How many of them it would refuse under Enforce if they were created now.
+                    format: int64
+                    type: integer
+                required:
+                - checked
+                - generation
+                - refused
+                type: object
+              conditions:
+                description: |-
+                  Ready is true when every live replica runs this generation. Outdated is true when the module replaces a built-in
+                  that is newer.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              digest:
+                description: The SHA-256 of the running module.
+                nullable: true
+                type: string
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              replicas:
+                description: What each live replica of the webhook runs.
+                items:
+                  properties:
+                    digest:
+                      nullable: true
+                      type: string
+                    name:
+                      type: string
+                    newerBuiltIn:
+                      description: >-
+                        The version of this replica's built-in of the same name, if that is newer than
+                        the module.
+                      nullable: true
+                      type: string
+                    observedGeneration:
+                      description: The generation that it last tried to load.
+                      format: int64
+                      type: integer
+                    problem:
+                      description: Why the observed generation is not in force.
+                      nullable: true
+                      properties:
+                        message:
+                          type: string
+                        reason:
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      type: object
+                    runningGeneration:
+                      description: The generation that it runs. Absent if none has ever loaded.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    version:
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  - observedGeneration
+                  type: object
+                type: array
+              shortDigest:
+                description: The start of the digest, for tables.
+                nullable: true
+                type: string
+              version:
+                description: The version that the running module gives for itself.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: AnnotationPolicy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,98 @@
+//! The CPU time of one admission over TLS, against an OPA server that checks far less.
+
+use anyhow::{Result, ensure};
+use reqwest::Client;
+use serde_json::{Value, json};
+use testbed::{Bed, Process, Svc, tools, traffic};
+
+use crate::measure::{Goal, cpu_time, row};
+
+/// The servers take turns, so that a noisy neighbour slows both.
+const ROUNDS: u32 = 5;
+
+pub async fn run() -> Result<()> {
+    let bed = Bed::builder().quiet().start().await?;
+    let webhook = bed.webhook().start().await?;
+    let (client, url) = webhook.admission_client().await?;
+    let ours = Server { pid: webhook.id(), client, url };
+    let (_process, opa) = start_opa(&bed).await?;
+
+    for (rules, requests, goal) in [(3, 2000, 0.5), (200, 400, 0.2)] {
+        for server in [&ours, &opa] {
+            ensure!(!server.allows(&review(0, rules, 81)).await?, "{} admits a rule on no port", server.url);
+            server.cost(rules, 0..200).await?;
+        }
+        let (mut own, mut base) = (0.0, 0.0);
+        for round in 1..=ROUNDS {
+            let numbers = round * requests..(round + 1) * requests;
+            own += ours.cost(rules, numbers.clone()).await?;
+            base += opa.cost(rules, numbers).await?;
+        }
+        let each = |seconds: f64| seconds * 1e3 / f64::from(ROUNDS * requests);
+        row(&format!("CPU per admission, {rules} rules"), "ms", each(own), Some(each(base)), Goal::Times(goal));
+    }
+    Ok(())
+}
+
+struct Server {
+    pid: u32,
+    client: Client,
+    url: String,
+}
+
+impl Server {
+    async fn allows(&self, review: &Value) -> Result<bool> {
+        let answer: Value = self.client.post(&self.url).json(review).send().await?.error_for_status()?.json().await?;
+        Ok(answer["response"]["allowed"] == true)
+    }
+
+    /// In seconds of CPU.
+    async fn cost(&self, rules: u32, numbers: std::ops::Range<u32>) -> Result<f64> {
+        let before = cpu_time(self.pid)?;
+        for number in numbers {
+            ensure!(self.allows(&review(number, rules, 80)).await?, "{} refuses a good Service", self.url);
+        }
+        Ok(cpu_time(self.pid)?.saturating_sub(before).as_secs_f64())
+    }
+}
+
+/// No two numbers give the same name or the same rules.
+fn review(number: u32, rules: u32, port: u16) -> Value {
+    let rule = |index| json!({"port": port, "match": "host", "value": format!("a{index}.s{number}.example.com")});
+    let name = format!("web-{number}");
+    let service = Svc::load_balancer(&name)
+        .spec("ports", json!([{"port": 80, "targetPort": 8080, "nodePort": 30080, "protocol": "TCP"}]))
+        .set("backend-protocol", "http")
+        .set("routing-rules", &(0..rules).map(rule).collect::<Value>().to_string());
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+        "uid": format!("review-{number}"),
+        "kind": {"group": "", "version": "v1", "kind": "Service"},
+        "resource": {"group": "", "version": "v1", "resource": "services"},
+        "name": name,
+        "namespace": "default",
+        "operation": "CREATE",
+        "userInfo": {"username": "admin"},
+        "object": service.0,
+    }})
+}
+
+async fn start_opa(bed: &Bed) -> Result<(Process, Server)> {
+    let address = bed.network.free_address()?;
+    let pair = bed.authority.issue(&address.ip().to_string())?;
+    let file = |name: &str, text: &str| bed.mount(name, text).map(|path| path.display().to_string());
+    let args = [
+        "run",
+        "--server",
+        "--skip-version-check",
+        "--log-level=error",
+        &format!("--addr={address}"),
+        &format!("--tls-cert-file={}", file("opa/tls.crt", &pair.cert)?),
+        &format!("--tls-private-key-file={}", file("opa/tls.key", &pair.key)?),
+        &file("opa/baseline.rego", include_str!("baseline.rego"))?,
+    ];
+    let process = Process::start(tools::program("opa")?, &args, bed.folder().join("logs/opa.log"))?;
+    let client = traffic::client(Some(&bed.authority.pem()))?.build()?;
+    let server = Server { pid: process.id(), client, url: format!("https://{address}/") };
+    process.until("OPA to answer", async || server.allows(&review(0, 1, 80)).await).await?;
+    Ok((process, server))
+}

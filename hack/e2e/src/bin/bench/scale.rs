@@ -1,0 +1,150 @@
+//! The controller on many Services and Nodes: time to addresses, memory, and how soon a weight edit is sent.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use futures::TryStreamExt;
+use k8s_openapi::api::core::v1::Service;
+use kube::api::WatchParams;
+use panel_sim::{CLUSTER_ID, Effect, PREFIX, Route, TOKEN};
+use serde_json::{Value, json};
+use testbed::{Api, Bed, Replica, Svc, eventually, traffic, within};
+
+use crate::measure::{Goal, Times, in_parallel, memory_mib, row};
+
+const PANEL_DELAY: Duration = Duration::from_millis(20);
+const EDITS: u16 = 50;
+
+pub async fn run() -> Result<()> {
+    drop(measure(100, 50, Goal::None, Goal::None).await?);
+    drop(measure(300, 50, Goal::None, Goal::AtMost(25.0)).await?);
+    let (fleet, controller) = measure(1000, 500, Goal::Times(1.25), Goal::AtMost(40.0)).await?;
+
+    let bed = &fleet.bed;
+    bed.apply(&Svc::node_port("blue")).await?;
+    weight_edits(bed, "idle").await?;
+    drop(controller);
+    // A round takes longer than this period, so the resync never ends.
+    let _controller = start_controller(bed, "100ms").await?;
+    weight_edits(bed, "during a full resync").await
+}
+
+async fn measure(balancers: u32, nodes: u32, time_goal: Goal, memory_goal: Goal) -> Result<(Fleet, Replica)> {
+    let base = Fleet::new(balancers, nodes).await?.serve_barely().await?;
+
+    let fleet = Fleet::new(balancers, nodes).await?;
+    let start = Instant::now();
+    let controller = start_controller(&fleet.bed, "5m").await?;
+    within(Duration::from_mins(5), "every address", async || {
+        let ready = controller.metric("hypervisor_ccm_load_balancers", &[r#"ready="true""#]).await?;
+        ensure!(ready >= balancers.into(), "{ready} are ready");
+        Ok(())
+    })
+    .await?;
+    let ours = start.elapsed();
+
+    let size = format!("{balancers} load balancers on {nodes} Nodes");
+    row(&format!("Time to all addresses, {size}"), "s", ours.as_secs_f64(), Some(base.as_secs_f64()), time_goal);
+    row(&format!("Controller peak memory, {size}"), "MiB", memory_mib(controller.id(), "VmHWM")?, None, memory_goal);
+    Ok((fleet, controller))
+}
+
+async fn start_controller(bed: &Bed, resync: &str) -> Result<Replica> {
+    bed.controller()
+        .args(&["--leader-elect=false", "--panel-qps=0", &format!("--resync-period={resync}")])
+        .start()
+        .await
+}
+
+/// A cluster whose Nodes are initialised, and whose Services wait for a controller.
+struct Fleet {
+    bed: Bed,
+    provider_ids: Vec<String>,
+    services: Vec<Value>,
+}
+
+impl Fleet {
+    async fn new(balancers: u32, nodes: u32) -> Result<Self> {
+        let bed = Bed::builder().quiet().without_webhook().start().await?;
+        let provider_ids = in_parallel(0..nodes, async |number| {
+            let mut node = bed.node_spec(&format!("node-{number}"));
+            node.manifest["status"]["images"] = images();
+            bed.register(node).await
+        })
+        .await?;
+        let controller = start_controller(&bed, "5m").await?;
+        in_parallel(0..nodes, async |number| bed.initialised(&format!("node-{number}")).await.map(drop)).await?;
+        drop(controller);
+        let apply = async |number| bed.apply(&Svc::load_balancer(&format!("web-{number}"))).await;
+        let services = in_parallel(0..balancers, apply).await?;
+        bed.panel.inject(Effect::Delay(PANEL_DELAY));
+        Ok(Self { bed, provider_ids, services })
+    }
+
+    /// The baseline: a finalizer, a create and a status for each Service, by a client that already knows everything.
+    async fn serve_barely(self) -> Result<Duration> {
+        let bed = &self.bed;
+        let (client, url) =
+            (traffic::client(None)?.build()?, format!("{}/cluster/{CLUSTER_ID}/lb/service", bed.panel.api_url()));
+        let start = Instant::now();
+        in_parallel(&self.services, async |service| {
+            let name = service["metadata"]["name"].as_str().context("no name")?;
+            let status = format!("{}/status", Api::service_path(name));
+            let finalizer = json!({"metadata": {"finalizers": ["service.kubernetes.io/load-balancer-cleanup"]}});
+            bed.patch(&status, &finalizer).await?.object::<Value>()?;
+            let create = json!({
+                "service_uid": service["metadata"]["uid"],
+                "service_namespace": "default",
+                "service_name": name,
+                "annotations": {format!("{PREFIX}plan"): "std-1g"},
+                "ports": [{"port": 80, "target_port": service["spec"]["ports"][0]["nodePort"], "protocol": "TCP"}],
+                "node_provider_ids": self.provider_ids,
+            });
+            let key = service["metadata"]["uid"].as_str().context("no UID")?;
+            let request = client
+                .post(&url)
+                .bearer_auth(TOKEN)
+                .header("accept", "application/json")
+                .header("idempotency-key", key);
+            let created: Value = request.json(&create).send().await?.error_for_status()?.json().await?;
+            let address = json!({"status": {"loadBalancer": {"ingress": [{"ip": created["public_ip"]}]}}});
+            bed.patch(&status, &address).await?.object::<Value>().map(drop)
+        })
+        .await?;
+        Ok(start.elapsed())
+    }
+}
+
+/// The 50 that a kubelet reports, which make most of a real Node's 10 kB.
+fn images() -> Value {
+    let image = |number: u32| {
+        let name = format!("registry.example.com/platform/component-{number}");
+        json!({"names": [format!("{name}@sha256:{number:064}"), format!("{name}:v1.2.3")], "sizeBytes": 123_456_789})
+    };
+    (0..50).map(image).collect()
+}
+
+/// From sending an edit: until the panel is called, and until a watch of our own sees the edit.
+async fn weight_edits(bed: &Bed, when: &str) -> Result<()> {
+    let services = kube::Api::<Service>::default_namespaced(bed.client().await?);
+    let (mut ours, mut base) = (Times::default(), Times::default());
+    for weight in 1..=EDITS {
+        let version = bed.service("web-0").await?.metadata.resource_version.unwrap_or_default();
+        let only = WatchParams::default().fields("metadata.name=web-0");
+        let mut watch = std::pin::pin!(services.watch(&only, &version).await?);
+        let edited = Svc::load_balancer("web-0").split(&[("blue", weight), ("web-0", 1)]);
+        bed.panel.clear_calls();
+
+        let start = Instant::now();
+        let seen = async { Ok(watch.try_next().await.map(|_| start.elapsed())?) };
+        base.0.push(tokio::try_join!(bed.apply(&edited), seen)?.1);
+        bed.condition("web-0", "TrafficSplitReady", true, &format!("blue:{weight},")).await?;
+        let sent = eventually("the split's call", async || {
+            bed.panel.writes().into_iter().find(|call| call.route == Route::Split).context("there is none")
+        });
+        ours.0.push(sent.await?.at.duration_since(start));
+    }
+    let what = format!("From a weight edit to the panel's call, {when}, median");
+    row(&what, "ms", ours.percentile(50), Some(base.percentile(50)), Goal::Plus(50.0));
+    Ok(())
+}
