@@ -251,14 +251,15 @@ impl<'a> Keys<'a> {
 
     fn health_check(self, protocol: &str) -> Result<Option<HealthCheck>, Refusal> {
         let path = self.parse("health-check-path", "an absolute path", |value| is_path(value).then_some(value))?;
+        let http = self.keyword("health-check-protocol", &["tcp", "http"])?.unwrap_or(protocol) != "tcp";
         let check = HealthCheck {
-            http: self.keyword("health-check-protocol", &["tcp", "http"])?.unwrap_or(protocol) != "tcp",
+            http,
             port: match self.get("health-check-port") {
                 Some("traffic-port") => None,
                 _ => self.number("health-check-port", 1..=65535)?,
             },
             path: path.unwrap_or("/").into(),
-            expect: self.text("health-check-expect")?.map(Into::into),
+            expect: self.text("health-check-expect")?.filter(|_| http).map(Into::into),
             interval: self.number("health-check-interval", POSITIVE)?.unwrap_or(5),
             timeout: self.number("health-check-timeout", POSITIVE)?.unwrap_or(3),
             rise: self.number("health-check-healthy-threshold", POSITIVE)?.unwrap_or(2),

@@ -55,7 +55,7 @@ impl Observer {
 pub async fn converged(bed: &Bed, live_nodes: &BTreeMap<String, String>) -> Result<()> {
     let nodes = node_names(bed).await?;
     ensure!(nodes.iter().eq(live_nodes.keys()), "the Nodes are {nodes:?}, and those with instances {live_nodes:?}");
-    let hosts: BTreeSet<_> = live_nodes.values().filter_map(|id| id.rsplit('/').next()).map(String::from).collect();
+    let hosts: BTreeSet<_> = live_nodes.values().cloned().collect();
 
     let (services, mut balancers) = (services(bed).await?, bed.panel.load_balancers());
     for service in &services {

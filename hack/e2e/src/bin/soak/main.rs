@@ -77,7 +77,8 @@ async fn soak(bed: &Bed, seed: u64, duration: Duration) -> Result<()> {
     }
 
     bed.panel.heal();
-    within(SETTLING, "the panel to match the cluster", async || {
+    // No wait between retries is longer than the trouble that made it grow.
+    within(SETTLING.min(duration + Duration::from_mins(1)), "the panel to match the cluster", async || {
         revive(&replicas)?;
         checks::converged(bed, &actor.live_nodes).await
     })
