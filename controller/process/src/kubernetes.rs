@@ -1,12 +1,19 @@
 //! Connects to the API server, and explains its failures in one line.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::rt::TokioExecutor;
+use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
+use tower::{BoxError, ServiceBuilder};
 
 use crate::one_line;
+use crate::trust::Roots;
 
 const FIRST_CALL_DEADLINE: Duration = Duration::from_secs(20);
 
@@ -26,11 +33,22 @@ pub enum ConnectError {
     Unauthorized { server: String },
 }
 
-/// A client that has reached the API server once. See [`client`].
+/// A client from the given kubeconfig, else from `KUBECONFIG`, `~/.kube/config` or the pod's ServiceAccount, that has
+/// reached the API server once. It never retries a call by itself, and calls have no deadline: callers add their own.
 pub async fn connect(kubeconfig: Option<&Path>, master: Option<&str>) -> Result<Client, ConnectError> {
     let config = config(kubeconfig, master).await?;
-    let server = server(&config);
-    let client = build(config)?;
+    match greet(build(config.clone())?, server(&config)).await {
+        Err(ConnectError::Unreachable { server, cause }) if cause.contains("CaUsedAsEndEntity") => {
+            let Some(client) = build_for_self_signed(&config) else {
+                return Err(ConnectError::Unreachable { server, cause });
+            };
+            greet(client, server).await
+        }
+        outcome => outcome,
+    }
+}
+
+async fn greet(client: Client, server: String) -> Result<Client, ConnectError> {
     match tokio::time::timeout(FIRST_CALL_DEADLINE, client.apiserver_version()).await {
         Ok(Err(kube::Error::Api(status))) if status.code == 401 => Err(ConnectError::Unauthorized { server }),
         Ok(Ok(_)) => Ok(client),
@@ -39,12 +57,6 @@ pub async fn connect(kubeconfig: Option<&Path>, master: Option<&str>) -> Result<
         Ok(Err(error)) => Err(ConnectError::Unreachable { server, cause: explain(&error) }),
         Err(_) => Err(ConnectError::Unreachable { server, cause: format!("no answer within {FIRST_CALL_DEADLINE:?}") }),
     }
-}
-
-/// A client from the given kubeconfig, else from `KUBECONFIG`, `~/.kube/config` or the pod's ServiceAccount. It makes
-/// no call, and never retries one by itself. Calls have no deadline: callers add their own.
-pub async fn client(kubeconfig: Option<&Path>, master: Option<&str>) -> Result<Client, ConnectError> {
-    build(config(kubeconfig, master).await?)
 }
 
 /// What went wrong with a call, without the wrappers and dumps of kube's own messages.
@@ -106,6 +118,27 @@ fn build(config: Config) -> Result<Client, ConnectError> {
     crate::install_crypto_provider();
     let server = server(&config);
     Client::try_from(config).map_err(|error| ConnectError::Client { server, cause: explain(&error) })
+}
+
+/// kube's own client cannot be given a verifier, so this one stands in where only [`Roots`] accepts the server.
+fn build_for_self_signed(config: &Config) -> Option<Client> {
+    let roots = config.root_cert.clone().filter(|_| config.proxy_url.is_none())?;
+    let mut tls = config.rustls_client_config().ok()?;
+    tls.dangerous().set_certificate_verifier(Arc::new(Roots::new(roots.into_iter().map(Into::into).collect())?));
+    let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_only();
+    if let Some(name) = config.tls_server_name.clone() {
+        https = https.with_server_name_resolver(FixedServerNameResolver::new(name.try_into().ok()?));
+    }
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_connect_timeout(config.connect_timeout);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer().ok()?)
+        .layer(config.extra_headers_layer().ok()?)
+        .map_err(BoxError::from)
+        .service(legacy::Client::builder(TokioExecutor::new()).build(https.enable_http1().wrap_connector(tcp)));
+    Some(Client::new(service, &config.default_namespace))
 }
 
 fn server(config: &Config) -> String {

@@ -5,6 +5,7 @@ pub mod health;
 pub mod kubernetes;
 pub mod logging;
 pub mod shutdown;
+pub mod trust;
 
 use std::error::Error;
 

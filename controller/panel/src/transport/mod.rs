@@ -8,8 +8,10 @@ pub(crate) mod scrub;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hypervisor_process::trust::Roots;
 use reqwest::header::ACCEPT;
-use reqwest::{Certificate, Method, RequestBuilder};
+use reqwest::{Method, RequestBuilder};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 use secrecy::ExposeSecret;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -186,8 +188,7 @@ enum Broken {
 }
 
 fn http_client(config: &CloudConfig, base: &Url, timeout: Duration) -> Result<reqwest::Client, ConfigError> {
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but it is the provider that kube builds with")]
-    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+    hypervisor_process::install_crypto_provider();
     let mut client = reqwest::Client::builder()
         .user_agent(concat!("hypervisor-ccm/", env!("CARGO_PKG_VERSION")))
         .timeout(timeout)
@@ -200,11 +201,12 @@ fn http_client(config: &CloudConfig, base: &Url, timeout: Duration) -> Result<re
     if let Some(path) = &config.ca_file {
         let unusable = |cause: String| ConfigError::CaFile { path: path.clone(), cause };
         let pem = std::fs::read(path).map_err(|error| unusable(error.to_string()))?;
-        let roots = Certificate::from_pem_bundle(crate::text::decode(&pem).as_bytes()).unwrap_or_default();
-        if roots.is_empty() {
-            return Err(unusable("it holds no certificate".into()));
+        let roots = CertificateDer::pem_slice_iter(crate::text::decode(&pem).as_bytes()).flatten().collect();
+        let roots = Roots::new(roots).ok_or_else(|| unusable("it holds no certificate".into()))?;
+        if !config.ssl_no_verify {
+            client =
+                client.tls_backend_preconfigured(roots.client_config().map_err(|error| unusable(error.to_string()))?);
         }
-        return client.tls_certs_only(roots).build().map_err(|error| unusable(root_cause(&error)));
     }
     if base.scheme() == "http" {
         // Loading the system's roots fails where there are none, and plain HTTP needs none.
