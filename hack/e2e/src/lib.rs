@@ -1,12 +1,12 @@
 //! What the end-to-end tests, the demo, the soak and the benchmarks share beyond the test bed.
 
-use std::{env, time::Duration};
+use std::{env, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hypervisor_webhook::host::Binary;
 use serde_json::{Value, json};
-use testbed::{Api, NAMESPACE, Shell, tools, within};
+use testbed::{Api, NAMESPACE, Shell, tools, unless_interrupted, within};
 
 /// The annotation that tells the probe what to do; see `hack/probe-policy`.
 pub const PROBE_KEY: &str = "example.com/probe";
@@ -64,4 +64,14 @@ pub fn authors_shell(shell: &Shell) -> Result<Shell> {
     let first = [tools::folder("rust-wasm")?, tools::kubernetes()?, tools::binaries()?];
     let path = env::join_paths(first.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())))?;
     Ok(shell.env("PATH", path).env("CARGO_TARGET_DIR", tools::binaries()?.with_file_name("authors")))
+}
+
+/// Runs a long job as a program's `main`. Ctrl-C cleans up, and counts as a failure.
+pub async fn exit_code(job: impl Future<Output = Result<()>>) -> ExitCode {
+    match unless_interrupted(job).await {
+        Ok(Some(())) => return ExitCode::SUCCESS,
+        Ok(None) => eprintln!("interrupted"),
+        Err(error) => eprintln!("error: {error:#}"),
+    }
+    ExitCode::FAILURE
 }

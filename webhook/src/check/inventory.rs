@@ -67,8 +67,14 @@ impl Inventory {
         let text = |name| field(name).and_then(|entry| entry.value.text()).map(str::trim);
         let kind = text("kind").or(implied_kind).unwrap_or_default();
         let group = text("apiVersion").and_then(|version| version.split_once('/')).map(|(group, _)| group);
+        // No other kind of the core group has this type.
+        let is_misnamed = |kind: &str| {
+            !kind.is_empty()
+                && text("apiVersion") == Some("v1")
+                && root.get(&["spec", "type"]).and_then(Node::text) == Some("LoadBalancer")
+        };
         match (group, kind) {
-            (None, kind) if kind.eq_ignore_ascii_case("Service") => {
+            (None, kind) if kind.eq_ignore_ascii_case("Service") || is_misnamed(kind) => {
                 let (object, diagnostics) = manifest::service(&written, implied_kind.is_some(), namespace);
                 self.diagnostics.extend(diagnostics);
                 let service = |object| Service { object: Arc::new(object), written: Some(written), stored: None };

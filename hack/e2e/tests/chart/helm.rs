@@ -48,8 +48,11 @@ impl Desk {
 pub struct Manifest(pub Vec<Value>);
 
 impl Manifest {
+    /// Sorted by kind, since Helm 3 and 4 put custom resources in different orders.
     pub fn parse(yaml: &str) -> Result<Self> {
-        Ok(Self(serde_saphyr::from_multiple(yaml)?))
+        let mut objects: Vec<Value> = serde_saphyr::from_multiple(yaml)?;
+        objects.sort_by_key(|object| object["kind"].to_string());
+        Ok(Self(objects))
     }
 
     /// Those that an install creates, which leaves out the objects of `helm test`.

@@ -165,6 +165,16 @@ async fn policies_among_the_inputs_are_honoured() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_load_balancer_with_a_slip_in_its_kind_is_not_passed_over() -> Result<()> {
+    let desk = Desk::new()?;
+    for kind in ["SERVICE", "Service.", "Servcie", "Ｓｅｒｖｉｃｅ"] {
+        desk.write("web.yaml", BAD.replace("kind: Service", &format!("kind: {kind}")))?;
+        assert!(desk.check("web.yaml").await?.1.contains(&"web.yaml:2:7 invalid-service".into()), "{kind}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn every_manifest_in_the_manual_passes() -> Result<()> {
     let desk = Desk::new()?;
     let mut checked = 0;

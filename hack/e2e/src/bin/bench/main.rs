@@ -12,20 +12,12 @@ mod webhook_memory;
 use std::{env, process::ExitCode};
 
 use anyhow::{Result, ensure};
-use testbed::unless_interrupted;
 
 const PARTS: [&str; 5] = ["cpu", "latency", "memory", "scale", "check"];
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    match unless_interrupted(run()).await {
-        Ok(Some(())) => ExitCode::SUCCESS,
-        Ok(None) => ExitCode::FAILURE,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    e2e::exit_code(run()).await
 }
 
 async fn run() -> Result<()> {

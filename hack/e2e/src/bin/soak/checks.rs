@@ -43,9 +43,10 @@ impl Observer {
             self.published.extend(now.map(|address| (uid, address)));
         }
 
+        let key = format!("{PREFIX}idle-timeout");
         for call in bed.panel.take_answered_calls().iter().filter(|call| call.route.is_write()) {
             self.writes += 1;
-            ensure!(call.body["annotations"][idle_timeout()] != REFUSED_TIMEOUT, "a refused value was sent: {call}");
+            ensure!(call.body["annotations"][&key] != REFUSED_TIMEOUT, "a refused value was sent: {call}");
         }
         Ok(())
     }
@@ -82,7 +83,7 @@ struct Child {
 fn compare(service: &Service, balancer: &LoadBalancer, all: &[Service]) -> Result<()> {
     let annotation = |key: &str| service.annotations().get(&format!("lb.hypervisor.io/{key}"));
     ensure!(address(service) == balancer.public_ip.map(|ip| ip.to_string()), "the address");
-    ensure!(annotation("idle-timeout") == balancer.annotations.get(&idle_timeout()), "idle-timeout");
+    ensure!(annotation("idle-timeout") == balancer.annotations.get("idle-timeout"), "idle-timeout");
 
     let wanted: BTreeSet<_> = ports(service).map(|port| (port.port, port.node_port)).collect();
     let present = balancer.ports.iter().map(|port| (port.port.into(), Some(port.target_port.into())));
@@ -100,10 +101,6 @@ fn compare(service: &Service, balancer: &LoadBalancer, all: &[Service]) -> Resul
     });
     ensure!(wanted == present.collect(), "the splits");
     Ok(())
-}
-
-fn idle_timeout() -> String {
-    format!("{PREFIX}idle-timeout")
 }
 
 async fn node_names(bed: &Bed) -> Result<BTreeSet<String>> {

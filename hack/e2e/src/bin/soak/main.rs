@@ -13,7 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use testbed::{Bed, Replica, Svc, unless_interrupted, within};
+use testbed::{Bed, Replica, Svc, within};
 
 use crate::{actions::Actor, checks::Observer};
 
@@ -31,14 +31,7 @@ const CONTROLLER_ARGS: [&str; 5] = [
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    match unless_interrupted(run()).await {
-        Ok(Some(())) => ExitCode::SUCCESS,
-        Ok(None) => ExitCode::FAILURE,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    e2e::exit_code(run()).await
 }
 
 async fn run() -> Result<()> {

@@ -123,6 +123,11 @@ impl PodCluster {
         self.sh("kubectl wait pod/blue pod/green --for=condition=Ready --timeout=3m
                  kubectl wait service/web --for=jsonpath={.status.loadBalancer.ingress[0].ip} --timeout=3m")
             .await?;
+        // kube-proxy learns of a pod after it is Ready, and HAProxy would take a refusal for a dead host.
+        for colour in ["blue", "green"] {
+            let port = self.sh(&format!("kubectl get service {colour} -o jsonpath={{..nodePort}}")).await?;
+            answers((self.node, port.parse()?).into(), colour).await?;
+        }
         let web = self.panel.load_balancer("web").context("web has no load balancer")?.endpoint(80);
         answers(web, "blue").await?;
         Ok(web)
