@@ -132,6 +132,7 @@ impl Reader<'_> {
         {
             let help = match allowed.iter().find(|allowed| allowed.eq_ignore_ascii_case(value.trim())) {
                 Some(meant) => format!("write it exactly as `{meant}`"),
+                None if allowed.len() == 1 => format!("write `{}`", allowed.concat()),
                 None => format!("write one of {}", allowed.join(", ")),
             };
             self.invalid(path, &format!("{path} cannot be `{}`", one_line(&value, 60)), &help);

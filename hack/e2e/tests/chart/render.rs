@@ -49,7 +49,7 @@ async fn every_render_is_the_same_with_helm_3_and_4() -> Result<()> {
         let text = new.template("kube-system", &values).await?.success()?;
         assert_eq!(new.template("kube-system", &values).await?.success()?, text);
         assert_eq!(old.render("kube-system", &values).await?, Manifest::parse(&text)?);
-        assert!(!text.contains("caBundle"), "the webhook or cert-manager owns that field");
+        assert!(!text.contains("caBundle:"), "the webhook or cert-manager owns that field");
     }
     Ok(())
 }

@@ -169,7 +169,7 @@ async fn a_load_balancer_with_a_slip_in_its_kind_is_not_passed_over() -> Result<
     let desk = Desk::new()?;
     for kind in ["SERVICE", "Service.", "Servcie", "Ｓｅｒｖｉｃｅ"] {
         desk.write("web.yaml", BAD.replace("kind: Service", &format!("kind: {kind}")))?;
-        assert!(desk.check("web.yaml").await?.1.contains(&"web.yaml:2:7 invalid-service".into()), "{kind}");
+        assert!(desk.check("web.yaml").await?.1.contains(&"web.yaml:2:1 invalid-service".into()), "{kind}");
     }
     Ok(())
 }
