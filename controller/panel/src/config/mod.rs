@@ -3,6 +3,8 @@
 mod global;
 mod ini;
 mod reader;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;

@@ -2,6 +2,7 @@
 
 mod account;
 mod cases;
+mod monitoring;
 mod requests;
 mod shipping;
 mod stories;

@@ -27,6 +27,7 @@ async fn no_fault_of_the_panel_deletes_a_node_drops_a_finalizer_or_empties_a_sta
         (Effect::Html(200), "a web page"),
         (Effect::CutOff, "not complete JSON"),
         (Effect::Reply(200, "{}".into()), "unexpected shape"),
+        (Effect::Reply(200, " ".repeat(17 << 20)), "reply is over"),
     ] {
         // A restart puts every wait back to its shortest.
         controller.kill();

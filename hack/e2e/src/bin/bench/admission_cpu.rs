@@ -5,14 +5,14 @@ use reqwest::Client;
 use serde_json::{Value, json};
 use testbed::{Bed, Process, Svc, tools, traffic};
 
-use crate::measure::{Goal, cpu_time, row};
+use crate::measure::{Goal, cpu_time, row, start_webhook};
 
 /// The servers take turns, so that a noisy neighbour slows both.
 const ROUNDS: u32 = 5;
 
 pub async fn run() -> Result<()> {
     let bed = Bed::builder().quiet().start().await?;
-    let webhook = bed.webhook().start().await?;
+    let webhook = start_webhook(&bed).await?;
     let (client, url) = webhook.admission_client().await?;
     let ours = Server { pid: webhook.id(), client, url };
     let (_process, opa) = start_opa(&bed).await?;

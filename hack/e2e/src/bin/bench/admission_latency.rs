@@ -1,6 +1,7 @@
 //! The time of a Service write through the API server: alone, under load, and disturbed.
 
 use std::{
+    cell::RefCell,
     convert::Infallible,
     sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
     time::{Duration, Instant},
@@ -16,7 +17,7 @@ use panel_sim::background::Server;
 use serde_json::{Value, json};
 use testbed::{Api, Bed, RELEASE, Svc};
 
-use crate::measure::{AT_ONCE, Goal, Times, in_parallel, row};
+use crate::measure::{AT_ONCE, Goal, Times, in_parallel, row, start_webhook};
 
 const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
 /// Ours skips this namespace, and the baseline takes only it.
@@ -28,7 +29,7 @@ const WRITES_OF_A_CLIENT: u32 = 60;
 
 pub async fn run() -> Result<()> {
     let bed = Bed::builder().quiet().start().await?;
-    let webhook = bed.webhook().start().await?;
+    let webhook = start_webhook(&bed).await?;
     let _baseline = wire(&bed, &webhook.admission_client().await?.1).await?;
     for name in (0..AT_ONCE).map(|client| format!("web-{client}")).chain([format!("{BASELINE}/web")]) {
         bed.apply(&Svc::load_balancer(&name).set("backend-protocol", "http")).await?;
@@ -66,6 +67,21 @@ pub async fn run() -> Result<()> {
         let what = format!("p99 of {AT_ONCE} clients {what}, none failing");
         row(&what, "ms", times.percentile(99), Some(calm.percentile(99)), Goal::Times(2.0));
     }
+
+    let _second = start_webhook(&bed).await?;
+    policy_status(&bed, "probe", "2 replicas").await?;
+    let swaps = RefCell::new(Times::default());
+    let timed_swap = async || {
+        let start = Instant::now();
+        swap().await?;
+        swaps.borrow_mut().0.push(start.elapsed());
+        Ok(())
+    };
+    for _ in 0..ROUNDS {
+        crowd_beside(&bed, timed_swap).await?;
+    }
+    let what = format!("A policy update in force on two replicas, beside {AT_ONCE} clients, slowest");
+    row(&what, "s", swaps.take().percentile(99) / 1e3, None, Goal::AtMost(2.0));
     Ok(())
 }
 

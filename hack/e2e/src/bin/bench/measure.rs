@@ -4,6 +4,7 @@ use std::{fs, time::Duration};
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
+use testbed::{Bed, Replica};
 
 /// The controller's default number of workers, and so how many calls its baseline makes at once.
 pub const AT_ONCE: usize = 16;
@@ -61,4 +62,9 @@ pub async fn in_parallel<I, T>(
     work: impl AsyncFn(I) -> Result<T>,
 ) -> Result<Vec<T>> {
     stream::iter(items).map(|item| work(item)).buffer_unordered(AT_ONCE).try_collect().await
+}
+
+/// With no cache, so that every module is compiled.
+pub async fn start_webhook(bed: &Bed) -> Result<Replica> {
+    bed.webhook().env("HYPERVISOR_CACHE_DIR", "").start().await
 }

@@ -5,12 +5,12 @@ use e2e::{apply_policy, policy_status, probe, store_module};
 use serde_json::json;
 use testbed::{Bed, Svc};
 
-use crate::measure::{Goal, in_parallel, memory_mib, row};
+use crate::measure::{Goal, in_parallel, memory_mib, row, start_webhook};
 
 pub async fn run() -> Result<()> {
     for (services, goal) in [(500, Goal::None), (5000, Goal::AtMost(40.0))] {
         let bed = Bed::builder().quiet().start().await?;
-        let webhook = bed.webhook().start().await?;
+        let webhook = start_webhook(&bed).await?;
         // There are too few NodePorts for all of them.
         let service = |number: u32| match number % 5 {
             0 => Svc::load_balancer(&format!("web-{number}")).split(&[(&format!("web-{number}"), 1)]),
