@@ -59,9 +59,9 @@ pub async fn run() -> Result<()> {
     swap().await?;
     let (mut calm, mut swapped, mut looped) = (Times::default(), Times::default(), Times::default());
     for _ in 0..ROUNDS {
-        calm.0.extend(crowd(&bed).await?);
-        swapped.0.extend(crowd_beside(&bed, swap).await?);
-        looped.0.extend(crowd_beside(&bed, looping).await?);
+        calm.0.extend(crowd(&bed, AT_ONCE).await?);
+        swapped.0.extend(crowd_beside(&bed, AT_ONCE, swap).await?);
+        looped.0.extend(crowd_beside(&bed, AT_ONCE, looping).await?);
     }
     for (what, times) in [("during policy swaps", &mut swapped), ("beside a policy that loops", &mut looped)] {
         let what = format!("p99 of {AT_ONCE} clients {what}, none failing");
@@ -77,11 +77,13 @@ pub async fn run() -> Result<()> {
         swaps.borrow_mut().0.push(start.elapsed());
         Ok(())
     };
-    for _ in 0..ROUNDS {
-        crowd_beside(&bed, timed_swap).await?;
+    for (clients, load) in [(1, "one client".into()), (AT_ONCE, format!("{AT_ONCE} clients"))] {
+        for _ in 0..ROUNDS {
+            crowd_beside(&bed, clients, timed_swap).await?;
+        }
+        let what = format!("A policy update in force on two replicas, beside {load}, slowest");
+        row(&what, "s", swaps.take().percentile(99) / 1e3, None, Goal::AtMost(2.0));
     }
-    let what = format!("A policy update in force on two replicas, beside {AT_ONCE} clients, slowest");
-    row(&what, "s", swaps.take().percentile(99) / 1e3, None, Goal::AtMost(2.0));
     Ok(())
 }
 
@@ -94,7 +96,7 @@ async fn write(api: &Api, name: &str) -> Result<Duration> {
     Ok(start.elapsed())
 }
 
-async fn crowd(api: &Api) -> Result<Vec<Duration>> {
+async fn crowd(api: &Api, clients: usize) -> Result<Vec<Duration>> {
     let client = async |number| {
         let mut times = Vec::new();
         for _ in 0..WRITES_OF_A_CLIENT {
@@ -102,11 +104,11 @@ async fn crowd(api: &Api) -> Result<Vec<Duration>> {
         }
         Ok(times)
     };
-    Ok(in_parallel(0..AT_ONCE, client).await?.concat())
+    Ok(in_parallel(0..clients, client).await?.concat())
 }
 
 /// Repeats the disturbance for as long as the crowd writes.
-async fn crowd_beside(api: &Api, disturb: impl AsyncFn() -> Result<()>) -> Result<Vec<Duration>> {
+async fn crowd_beside(api: &Api, clients: usize, disturb: impl AsyncFn() -> Result<()>) -> Result<Vec<Duration>> {
     let done = AtomicBool::new(false);
     let disturbing = async {
         while !done.load(Relaxed) {
@@ -115,7 +117,7 @@ async fn crowd_beside(api: &Api, disturb: impl AsyncFn() -> Result<()>) -> Resul
         Ok(())
     };
     let writing = async {
-        let times = crowd(api).await;
+        let times = crowd(api, clients).await;
         done.store(true, Relaxed);
         times
     };
