@@ -17,7 +17,7 @@ const PARTS: [&str; 5] = ["cpu", "latency", "memory", "scale", "check"];
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    e2e::exit_code(run()).await
+    e2e::exit_code(Box::pin(run())).await
 }
 
 async fn run() -> Result<()> {

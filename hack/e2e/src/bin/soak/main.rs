@@ -31,7 +31,7 @@ const CONTROLLER_ARGS: [&str; 5] = [
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    e2e::exit_code(run()).await
+    e2e::exit_code(Box::pin(run())).await
 }
 
 async fn run() -> Result<()> {
