@@ -1,5 +1,7 @@
 //! The component's side of the WIT contract. Only [`export!`](crate::export) calls this.
 
+#[cfg(any(target_arch = "wasm32", test))]
+mod arena;
 mod convert;
 mod host;
 
