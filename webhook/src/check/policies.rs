@@ -86,7 +86,13 @@ impl<'a> Loader<'a> {
             wanted.extend(live.policies().await?.into_iter().map(|(name, spec)| (name, (spec, None))));
         }
         for written in &self.inventory.policies {
-            let name = written.root.get(&["metadata", "name"]).and_then(Node::text).unwrap_or_default();
+            let name = written.root.get(&["metadata", "name"]).filter(|name| !name.to_json().is_null());
+            let Some(name) = name.and_then(Node::text).filter(|name| !name.is_empty()) else {
+                let (message, help) = ("an AnnotationPolicy has no name, so it did not run", "set metadata.name");
+                let place = written.field("metadata.name");
+                diagnostics.push(Diagnostic::new(Code::InvalidPolicy, message, Some(help), Some(place)));
+                continue;
+            };
             match spec_of(written) {
                 Ok(spec) => drop(wanted.insert(name.to_owned(), (spec, Some(written)))),
                 Err((path, cause)) => {

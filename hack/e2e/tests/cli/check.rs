@@ -165,6 +165,18 @@ async fn policies_among_the_inputs_are_honoured() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_policy_with_no_name_is_told_to_have_one() -> Result<()> {
+    let desk = Desk::new()?;
+    for metadata in ["{}", "{name: }", "{name: ''}"] {
+        let policy = format!("apiVersion: lb.hypervisor.io/v1alpha1\nkind: AnnotationPolicy\nmetadata: {metadata}");
+        desk.write("policy.yaml", policy)?;
+        let output = desk.run("check policy.yaml").await?;
+        assert!(output.code == Some(1) && output.stdout.contains("set metadata.name"), "{output}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_load_balancer_with_a_slip_in_its_kind_is_not_passed_over() -> Result<()> {
     let desk = Desk::new()?;
     for kind in ["SERVICE", "Service.", "Servcie", "Ｓｅｒｖｉｃｅ"] {
