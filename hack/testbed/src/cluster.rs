@@ -17,14 +17,8 @@ use tempfile::TempDir;
 use crate::{Api, Process, Shell, process::Spec, tools};
 
 /// Each group that is served costs time at every start.
-const UNUSED_GROUPS: [&str; 6] = [
-    "autoscaling/v1",
-    "autoscaling/v2",
-    "batch/v1",
-    "certificates.k8s.io/v1",
-    "flowcontrol.apiserver.k8s.io/v1",
-    "node.k8s.io/v1",
-];
+const UNUSED_GROUPS: [&str; 5] =
+    ["autoscaling/v1", "autoscaling/v2", "batch/v1", "certificates.k8s.io/v1", "node.k8s.io/v1"];
 
 /// An empty cluster. It dereferences to its administrator's [`Api`].
 pub struct Cluster {
