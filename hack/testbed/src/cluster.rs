@@ -16,7 +16,7 @@ use tempfile::TempDir;
 
 use crate::{Api, Process, Shell, process::Spec, tools};
 
-/// Each group that is served costs time at every start.
+/// Each group that is served costs time at every start. Flow control must stay, or 1.29 never becomes ready.
 const UNUSED_GROUPS: [&str; 5] =
     ["autoscaling/v1", "autoscaling/v2", "batch/v1", "certificates.k8s.io/v1", "node.k8s.io/v1"];
 
