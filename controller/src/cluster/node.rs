@@ -15,7 +15,7 @@ const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 pub struct Node {
     pub id: Identity,
     pub provider_id: Option<String>,
-    pub taints: Vec<core::Taint>,
+    pub taints: Vec<Taint>,
     pub addresses: Vec<Address>,
     pub ready: bool,
     /// Whether it is to get no traffic from load balancers.
@@ -26,7 +26,18 @@ pub struct Node {
     pub instance_label: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// Taints are written back as a whole list, so all but the key is kept as it came. That includes a `timeAdded` that
+/// Go can store and jiff cannot hold.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Taint {
+    #[serde(default)]
+    pub key: String,
+    #[serde(flatten)]
+    rest: serde_json::Map<String, serde_json::Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Address {
     #[serde(rename = "type")]
     pub kind: String,
@@ -105,7 +116,7 @@ struct Annotations {
 struct Spec {
     #[serde(rename = "providerID")]
     provider_id: String,
-    taints: Vec<core::Taint>,
+    taints: Vec<Taint>,
 }
 
 #[derive(Default, Deserialize)]

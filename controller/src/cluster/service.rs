@@ -1,11 +1,14 @@
 //! What the controller keeps of a Service.
+//!
+//! The API server validates less than its schema says: a condition may lack any field, and an `ExternalName` Service
+//! may have any number as a NodePort. Whatever it can store must decode here.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use hypervisor_annotations::{Port, TargetPort};
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -86,23 +89,35 @@ impl From<Wire> for Service {
                 ..Default::default()
             },
             id: Identity { namespace, name, uid, resource_version },
-            health_check_node_port: spec.health_check_node_port,
+            health_check_node_port: spec.health_check_node_port.and_then(port_number),
             deleting: deletion_timestamp.is_some(),
             has_finalizer: finalizers.iter().any(|finalizer| finalizer == FINALIZER),
             ingress: status.load_balancer.ingress,
-            conditions: status.conditions,
+            conditions: status.conditions.into_iter().map(Condition::from).collect(),
         }
     }
 }
 
 impl From<WirePort> for Port {
     fn from(WirePort { name, protocol, port, target_port, node_port }: WirePort) -> Self {
+        let port = port_number(port).unwrap_or_default();
         let target_port = match target_port {
             Some(IntOrString::String(name)) => TargetPort::Name(name),
             Some(IntOrString::Int(number)) => TargetPort::Number(number.try_into().unwrap_or(port)),
             None => TargetPort::Number(port),
         };
-        Self { name, protocol, port, target_port, node_port }
+        Self { name, protocol, port, target_port, node_port: node_port.and_then(port_number) }
+    }
+}
+
+fn port_number(number: i32) -> Option<u16> {
+    number.try_into().ok()
+}
+
+impl From<WireCondition> for Condition {
+    fn from(WireCondition { kind, status, reason, message, last_transition_time }: WireCondition) -> Self {
+        let since = last_transition_time.and_then(|time| time.parse().ok()).unwrap_or(jiff::Timestamp::UNIX_EPOCH);
+        Self { type_: kind, status, reason, message, last_transition_time: Time(since), observed_generation: None }
     }
 }
 
@@ -138,7 +153,7 @@ struct Spec {
     load_balancer_source_ranges: Vec<String>,
     allocate_load_balancer_node_ports: Option<bool>,
     external_traffic_policy: String,
-    health_check_node_port: Option<u16>,
+    health_check_node_port: Option<i32>,
 }
 
 #[derive(Default, Deserialize)]
@@ -146,16 +161,28 @@ struct Spec {
 struct WirePort {
     name: String,
     protocol: String,
-    port: u16,
+    port: i32,
     target_port: Option<IntOrString>,
-    node_port: Option<u16>,
+    node_port: Option<i32>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     load_balancer: LoadBalancerStatus,
-    conditions: Vec<Condition>,
+    conditions: Vec<WireCondition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireCondition {
+    #[serde(rename = "type")]
+    kind: String,
+    status: String,
+    reason: String,
+    message: String,
+    /// Text, because Go stores times that jiff cannot hold, such as the last day of the year 9999.
+    last_transition_time: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

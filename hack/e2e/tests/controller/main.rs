@@ -5,6 +5,7 @@ mod commands;
 mod crashes;
 mod leadership;
 mod nodes;
+mod odd_objects;
 mod outages;
 mod settings;
 mod splits;
