@@ -118,6 +118,9 @@ impl Balancers {
 
     fn duty(&self, service: &Service) -> Option<Duty> {
         let is_served = service.spec.is_served_by(&self.context.flags.load_balancer_class);
+        if !is_served && wants_load_balancer(service) {
+            return None;
+        }
         // The controller of another class may use the same finalizer.
         let is_marked = service.condition(record::CONDITION).is_some()
             || (service.has_finalizer && (is_served || !service.spec.is_load_balancer()));
@@ -132,6 +135,12 @@ impl Balancers {
     fn pass<'a>(&'a self, key: &'a Key, priority: Priority) -> Pass<'a> {
         Pass { owner: self, context: &self.context, panel: self.context.panel.lane(priority), key }
     }
+}
+
+/// A Service for which this holds never loses its load balancer, whichever class we serve. Its class cannot change
+/// while its type stays, so if it has our record and another class, it is our flag that changed.
+fn wants_load_balancer(service: &Service) -> bool {
+    service.spec.is_load_balancer() && !service.deleting
 }
 
 /// Our own writes to the status must not bring about another pass, or a failing Service would never rest.
@@ -150,6 +159,10 @@ impl Pass<'_> {
         match self.owner.duty(&service) {
             Some(Duty::Ensure) => self.ensure(service).await,
             Some(Duty::CleanUp) => self.clean_up(&service).await,
+            None if wants_load_balancer(&service) => {
+                self.owner.memories.forget(self.key);
+                Next::Never
+            }
             None => self.clean_up_orphan().await,
         }
     }

@@ -3,6 +3,7 @@
 mod addresses;
 mod commands;
 mod crashes;
+mod keeping;
 mod leadership;
 mod nodes;
 mod odd_objects;

@@ -1,0 +1,31 @@
+//! A load balancer is deleted only when its Service is seen to ask for that.
+
+use anyhow::Result;
+use testbed::Svc;
+
+use crate::{bed_with_a_node, builder, create, hasty, take_writes};
+
+#[tokio::test]
+async fn a_changed_class_flag_leaves_the_old_class_alone_until_its_service_is_deleted() -> Result<()> {
+    let bed = bed_with_a_node(builder()).await?;
+    let of_class = |name, class| Svc::load_balancer(name).spec("loadBalancerClass", class);
+    let controller = hasty(&bed).start().await?;
+    let before = create(&bed, &of_class("old", "lb.hypervisor.io/haproxy")).await?;
+    assert!(controller.terminate().await?.success());
+    let service = bed.service("old").await?;
+    bed.panel.clear_calls();
+
+    // With one worker, whatever it does to the old Service is done before the new one is ready.
+    let flags = ["--load-balancer-class=example.com/new", "--concurrent-service-syncs=1"];
+    let _controller = hasty(&bed).args(&flags).start().await?;
+    bed.annotate("old", "idle-timeout", "99").await?;
+    create(&bed, &of_class("new", "example.com/new")).await?;
+    assert_eq!(take_writes(&bed), [panel_sim::Route::Create]);
+    assert_eq!(bed.panel.load_balancer("old").map(|own| own.id), Some(before.id));
+    let now = bed.service("old").await?;
+    assert_eq!((now.status, now.metadata.finalizers), (service.status, service.metadata.finalizers));
+
+    bed.delete_service("old").await?;
+    assert!(bed.panel.load_balancer("old").is_none());
+    Ok(())
+}
