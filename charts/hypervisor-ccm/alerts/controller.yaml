@@ -56,7 +56,7 @@
   labels: {severity: warning}
   annotations:
     summary: The Service {{ $labels.exported_namespace }}/{{ $labels.name }} is gone, but its load balancer is not.
-    description: If the controller restarts before the panel answers, delete the load balancer in the panel.
+    description: The controller's log says why. Unless it is still trying to delete the load balancer, do so in the panel.
 - alert: HypervisorNodeUninitialized
   expr: max(hypervisor_ccm_uninitialized_nodes{PODS}) > 0
   for: 15m

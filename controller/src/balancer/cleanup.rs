@@ -36,12 +36,20 @@ impl Pass<'_> {
         }
     }
 
-    /// Somebody took the finalizer away, so this process is the last to know of the load balancer.
+    /// The Service is gone with its record, so this process is the last to know of the load balancer.
     pub(super) async fn clean_up_orphan(&self) -> Next {
-        let may_exist = self.owner.memories.update(self.key, |memory| {
+        let (may_exist, deletion_seen) = self.owner.memories.update(self.key, |memory| {
             memory.ready = (None, None);
-            memory.may_exist
+            (memory.may_exist, memory.deletion_seen)
         });
+        if may_exist && !deletion_seen {
+            warn!(
+                uid = self.key.uid,
+                "the Service vanished and its deletion was not seen, so its load balancer is kept"
+            );
+            self.context.metrics.orphans.get_or_create(&self.key.labels()).set(1);
+            return Next::Never;
+        }
         if may_exist && let Err(problem) = self.delete().await {
             warn!(uid = self.key.uid, %problem, "the Service is gone, but its load balancer may not be");
             self.context.metrics.orphans.get_or_create(&self.key.labels()).set(1);

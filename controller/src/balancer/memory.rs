@@ -35,6 +35,8 @@ impl Key {
 pub struct Memory {
     /// Whether a load balancer is to be looked for if the Service vanishes with its record.
     pub may_exist: bool,
+    /// Whether the Service was seen to be deleted or to change its type. If it only vanished, its load balancer stays.
+    pub deletion_seen: bool,
     /// When a create last went unanswered.
     pub unanswered_create: Option<Instant>,
     /// The Services that its splits depend on.

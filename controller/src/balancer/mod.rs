@@ -92,9 +92,16 @@ impl Balancers {
             }
             Change::Updated { old, new } if is_edit(old, new) => (new, Priority::Edit),
             Change::Updated { .. } => return,
-            Change::Removed(old) => (old, Priority::Edit),
+            Change::Deleted(old) | Change::Vanished(old) => (old, Priority::Edit),
         };
         let key = Key::of(service);
+        if self.memories.contains(&key) {
+            let is_asked = matches!(change, Change::Deleted(_)) || !wants_load_balancer(service);
+            self.memories.update(&key, |memory| memory.deletion_seen = is_asked);
+        }
+        if matches!(change, Change::Added(_)) {
+            self.context.metrics.orphans.remove(&key.labels());
+        }
         for parent in self.memories.parents_of(&key) {
             self.queue.push(parent, Priority::Edit);
         }

@@ -40,7 +40,11 @@ pub enum Change<'a, T> {
         old: &'a Arc<T>,
         new: &'a Arc<T>,
     },
-    Removed(&'a Arc<T>),
+    /// A watch event showed the deletion.
+    Deleted(&'a Arc<T>),
+    /// It is missing from a list, or its name now has another UID. It may have been deleted, but an API server that
+    /// has lost its data or was restored looks the same.
+    Vanished(&'a Arc<T>),
 }
 
 pub struct Cache<T> {
@@ -208,7 +212,10 @@ impl<T: Object> Cache<T> {
 
     fn remove(&self, object: &T, changed: impl Fn(Change<T>)) -> String {
         let old = self.slots.lock().remove(&name(object));
-        report(old.map(|slot| slot.newest()).as_ref(), None, changed);
+        match old.map(|slot| slot.newest()) {
+            Some(old) if old.id().uid == object.id().uid => changed(Change::Deleted(&old)),
+            old => report(old.as_ref(), None, changed),
+        }
         object.id().resource_version.clone()
     }
 }
@@ -216,7 +223,7 @@ impl<T: Object> Cache<T> {
 fn report<T: Object>(old: Option<&Arc<T>>, new: Option<&Arc<T>>, changed: impl Fn(Change<T>)) {
     match (old, new) {
         (Some(old), Some(new)) if old.id().uid == new.id().uid => changed(Change::Updated { old, new }),
-        _ => old.map(Change::Removed).into_iter().chain(new.map(Change::Added)).for_each(changed),
+        _ => old.map(Change::Vanished).into_iter().chain(new.map(Change::Added)).for_each(changed),
     }
 }
 
@@ -260,9 +267,9 @@ mod tests {
         let (cache, seen) = (Cache::default(), Mutex::new(Vec::new()));
         cache.put(node("old", 1), |_| {});
         cache.put(node("new", 2), |change| match change {
-            Change::Removed(node) => seen.lock().push(format!("-{}", node.id.uid)),
+            Change::Vanished(node) => seen.lock().push(format!("-{}", node.id.uid)),
             Change::Added(node) => seen.lock().push(format!("+{}", node.id.uid)),
-            Change::Updated { .. } => panic!("not an update"),
+            _ => panic!("neither an update nor a deletion"),
         });
         assert_eq!(*seen.lock(), ["-old", "+new"]);
     }

@@ -47,7 +47,7 @@ impl Nodes {
         let (old, new) = match *change {
             Change::Added(new) => (None, Some(new)),
             Change::Updated { old, new } => (Some(old), Some(new)),
-            Change::Removed(old) => (Some(old), None),
+            Change::Deleted(old) | Change::Vanished(old) => (Some(old), None),
         };
         let is_waiting = |node: Option<&Arc<Node>>| node.is_some_and(|node| node.has_taint(UNINITIALIZED_TAINT));
         self.context.metrics.uninitialized_nodes.inc_by(i64::from(is_waiting(new)) - i64::from(is_waiting(old)));

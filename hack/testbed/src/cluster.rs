@@ -23,7 +23,8 @@ const UNUSED_GROUPS: [&str; 5] =
 /// An empty cluster. It dereferences to its administrator's [`Api`].
 pub struct Cluster {
     pub api_server: Process,
-    _etcd: Process,
+    etcd: Process,
+    etcd_url: String,
     pub shell: Shell,
     pub network: Arc<Network>,
     /// Signs the API server's certificate and the registry's.
@@ -31,6 +32,9 @@ pub struct Cluster {
     api: Api,
     folder: TempDir,
 }
+
+/// All that etcd held at one moment.
+pub struct Snapshot(String);
 
 impl Deref for Cluster {
     type Target = Api;
@@ -100,7 +104,8 @@ impl Cluster {
             ],
         )?;
         let shell = Shell::new(&folder.path().join("admin.kubeconfig"), folder.path())?;
-        let cluster = Self { api_server, _etcd: etcd, shell, network: network.into(), authority, api, folder };
+        let etcd_url = format!("http://{client}");
+        let cluster = Self { api_server, etcd, etcd_url, shell, network: network.into(), authority, api, folder };
         cluster.write_kubeconfig(&cluster.kubeconfig(), &cluster.api.url, &cluster.api.token)?;
         cluster.ready().await?;
         Ok(cluster)
@@ -128,6 +133,30 @@ impl Cluster {
     pub async fn restart_api_server(&self) -> Result<()> {
         self.api_server.respawn()?;
         self.ready().await
+    }
+
+    /// Backs etcd up, as an operator does.
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        let file = format!("snapshot-{}.db", uuid::Uuid::new_v4());
+        self.etcdctl(&["--endpoints", &self.etcd_url, "snapshot", "save", &file]).await?;
+        Ok(Snapshot(file))
+    }
+
+    /// Stops the API server and etcd, puts the snapshot in place of etcd's data, and waits until both are ready again.
+    /// Resource versions go back to what they were.
+    pub async fn restore(&self, Snapshot(file): &Snapshot) -> Result<()> {
+        self.api_server.kill();
+        self.etcd.kill();
+        fs::remove_dir_all(self.folder().join("etcd"))?;
+        self.etcdctl(&["snapshot", "restore", file, "--data-dir=etcd"]).await?;
+        self.etcd.respawn()?;
+        self.etcd.answers(&self.api.http, &format!("{}/health", self.etcd_url)).await?;
+        self.restart_api_server().await
+    }
+
+    async fn etcdctl(&self, args: &[&str]) -> Result<()> {
+        let program = tools::kubernetes()?.join("etcdctl");
+        self.shell.run(&program.to_string_lossy(), args, "").await?.success().map(drop)
     }
 
     /// A token of a ServiceAccount, good for a day.

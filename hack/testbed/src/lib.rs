@@ -32,7 +32,7 @@ mod wait;
 
 pub use api::{Api, Event, Verdict};
 pub use bed::{Bed, Builder, NAMESPACE, RELEASE};
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Snapshot};
 pub use launch::{Launch, Replica};
 pub use nodes::{NodeSpec, UNINITIALIZED};
 pub use pods::Pods;
