@@ -109,3 +109,35 @@ cases:
         lb.hypervisor.io/routing-rules: '[{"port":80,"match":"host","value":"example.com"},{"port":80,"match":"host","value":"Example.com"}]'
     expect: deny
     codes: [duplicate-rule]
+  - name: a rule behind the redirect
+    service:
+      ports: [80, 443]
+      annotations:
+        lb.hypervisor.io/backend-protocol: http
+        lb.hypervisor.io/ssl-redirect: "true"
+        lb.hypervisor.io/port-443-ssl-mode: letsencrypt
+        lb.hypervisor.io/port-443-ssl-domain: www.example.com
+        lb.hypervisor.io/routing-rules: '[{"port":80,"match":"path","value":"/v2"}]'
+    expect: warn
+    codes: [hidden-by-redirect]
+    mentions: ["443"]
+  - name: a rule where the redirect leads
+    service:
+      ports: [80, 443]
+      annotations:
+        lb.hypervisor.io/backend-protocol: http
+        lb.hypervisor.io/ssl-redirect: "true"
+        lb.hypervisor.io/port-443-ssl-mode: letsencrypt
+        lb.hypervisor.io/port-443-ssl-domain: www.example.com
+        lb.hypervisor.io/routing-rules: '[{"port":443,"match":"path","value":"/v2"}]'
+    expect: allow
+  - name: the same rule on both sides of the redirect
+    service:
+      ports: [80, 443]
+      annotations:
+        lb.hypervisor.io/backend-protocol: http
+        lb.hypervisor.io/ssl-redirect: "true"
+        lb.hypervisor.io/port-443-ssl-mode: letsencrypt
+        lb.hypervisor.io/port-443-ssl-domain: www.example.com
+        lb.hypervisor.io/routing-rules: '[{"port":80,"match":"path","value":"/v2"},{"port":443,"match":"path","value":"/v2"}]'
+    expect: allow

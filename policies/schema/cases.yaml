@@ -253,3 +253,194 @@ cases:
         lb.hypervisor.io/plan: null
         service.beta.kubernetes.io/managed-loadbalancer-plan: std-1g
     expect: allow
+  - name: the first words of a key
+    service:
+      annotations:
+        lb.hypervisor.io/ssl-secret: web-tls
+    expect: deny
+    codes: [unknown-key]
+    mentions: [did you mean ssl-secret-name]
+  - name: internal on eight other clouds
+    service:
+      annotations:
+        service.beta.kubernetes.io/aws-load-balancer-internal: 0.0.0.0/0
+        service.beta.kubernetes.io/azure-load-balancer-internal: "true"
+        cloud.google.com/load-balancer-type: internal
+        service.kubernetes.io/ibm-load-balancer-cloud-provider-ip-type: private
+        service.beta.kubernetes.io/alibaba-cloud-loadbalancer-address-type: intranet
+        service.kubernetes.io/qcloud-loadbalancer-internal-subnetid: subnet-1
+        kubernetes.io/elb.autocreate: '{"type": "inner"}'
+        load-balancer.hetzner.cloud/disable-public-network: "True"
+    expect: deny
+    codes: [was-internal, was-internal, was-internal, was-internal, was-internal, was-internal, was-internal, was-internal]
+    mentions: [lb.hypervisor.io/internal]
+  - name: public on other clouds
+    service:
+      annotations:
+        service.beta.kubernetes.io/aws-load-balancer-scheme: internet-facing
+        service.beta.kubernetes.io/aws-load-balancer-type: nlb
+        service.beta.kubernetes.io/azure-load-balancer-internal: "false"
+        service.beta.kubernetes.io/do-loadbalancer-enable-proxy-protocol: "false"
+    expect: allow
+  - name: internal there and here
+    service:
+      annotations:
+        service.beta.kubernetes.io/aws-load-balancer-scheme: internal
+        lb.hypervisor.io/vpc-only: "true"
+        lb.hypervisor.io/hostname: db.example.com
+    expect: warn
+    codes: [foreign-annotation]
+    mentions: [since vpc-only is set]
+  - name: internal there and by a default here
+    facts: {accountApi: true, defaults: {internal: "true"}}
+    service:
+      annotations:
+        service.beta.kubernetes.io/aws-load-balancer-scheme: internal
+    expect: warn
+    codes: [foreign-annotation]
+  - name: internal there and public here on purpose
+    service:
+      annotations:
+        service.beta.kubernetes.io/aws-load-balancer-scheme: internal
+        lb.hypervisor.io/public: "true"
+    expect: warn
+    codes: [foreign-annotation]
+  - name: other clouds' allow-list, PROXY protocol and TLS
+    service:
+      annotations:
+        service.beta.kubernetes.io/azure-allowed-ip-ranges: 192.0.2.0/24
+        service.beta.kubernetes.io/aws-load-balancer-proxy-protocol: "*"
+        service.beta.kubernetes.io/do-loadbalancer-certificate-id: abc
+    expect: warn
+    codes: [foreign-annotation, foreign-annotation, foreign-annotation]
+    mentions: [lb.hypervisor.io/source-ranges, lb.hypervisor.io/proxy-protocol, lb.hypervisor.io/ssl-secret-name]
+  - name: a redirect to a port with no TLS
+    service:
+      ports: [80, 443]
+      annotations:
+        lb.hypervisor.io/backend-protocol: http
+        lb.hypervisor.io/ssl-redirect: "true"
+    expect: warn
+    codes: [redirect-without-tls]
+    mentions: [port-443-ssl-mode]
+  - name: a redirect to no port
+    service:
+      annotations:
+        lb.hypervisor.io/backend-protocol: http
+        lb.hypervisor.io/ssl-redirect: "true"
+    expect: warn
+    codes: [redirect-without-tls]
+  - name: a redirect to pods that serve TLS
+    service:
+      ports: [80, 443]
+      annotations:
+        lb.hypervisor.io/port-80-backend-protocol: http
+        lb.hypervisor.io/ssl-redirect: "true"
+    expect: allow
+  - name: Let's Encrypt behind an allow-list
+    service:
+      ports: [80, 443]
+      spec: {loadBalancerSourceRanges: [192.0.2.0/24]}
+      annotations:
+        lb.hypervisor.io/port-443-ssl-mode: letsencrypt
+        lb.hypervisor.io/port-443-ssl-domain: www.example.com
+    expect: warn
+    codes: [letsencrypt-unreachable]
+    mentions: [source-ranges]
+  - name: Let's Encrypt behind a list that admits everyone
+    service:
+      ports: [80, 443]
+      annotations:
+        lb.hypervisor.io/port-443-ssl-mode: letsencrypt
+        lb.hypervisor.io/port-443-ssl-domain: www.example.com
+        lb.hypervisor.io/source-ranges: 0.0.0.0/0
+    expect: allow
+  - name: Let's Encrypt for a rule with no public address
+    service:
+      ports: [443]
+      annotations:
+        lb.hypervisor.io/internal: "true"
+        lb.hypervisor.io/hostname: a.example.com
+        lb.hypervisor.io/routing-rules: '[{"port":443,"match":"sni","value":"a.example.com","ssl_domain":"a.example.com"}]'
+    expect: warn
+    codes: [letsencrypt-unreachable]
+    mentions: [no public address]
+  - name: fields that the load balancer ignores
+    service:
+      spec: {sessionAffinity: ClientIP, externalIPs: [192.0.2.9]}
+    expect: warn
+    codes: [unsupported-field, unsupported-field]
+    mentions: [spec.sessionAffinity, spec.externalIPs]
+  - name: IPv6 alone
+    facts: {}
+    service:
+      spec: {ipFamilies: [IPv6]}
+    expect: warn
+    codes: [unsupported-field]
+    mentions: [IPv4]
+  - name: fields that ask nothing of the load balancer
+    service:
+      spec: {sessionAffinity: None, ipFamilyPolicy: PreferDualStack, internalTrafficPolicy: Local, publishNotReadyAddresses: true}
+    expect: allow
+  - name: a class that is nearly ours
+    service:
+      spec: {loadBalancerClass: lb.hypervisor.io/ha-proxy}
+      annotations:
+        lb.hypervisor.io/plan: null
+    expect: warn
+    codes: [misspelt-class]
+    mentions: [did you mean]
+  - name: a change of type
+    old: {address: 203.0.113.50}
+    service:
+      spec: {type: ClusterIP}
+      annotations:
+        lb.hypervisor.io/plan: null
+    expect: warn
+    codes: [deletes-load-balancer]
+    mentions: [203.0.113.50]
+  - name: dropping the allow-list
+    old: {annotations: {lb.hypervisor.io/plan: std-1g, lb.hypervisor.io/source-ranges: 192.0.2.0/24}}
+    expect: warn
+    codes: [widens-access]
+    mentions: [everyone, 192.0.2.0/24]
+  - name: an allow-list that comes to admit everyone
+    old: {annotations: {lb.hypervisor.io/plan: std-1g, lb.hypervisor.io/source-ranges: 192.0.2.0/24}}
+    service:
+      annotations:
+        lb.hypervisor.io/source-ranges: "192.0.2.0/24, 0.0.0.0/0"
+    expect: warn
+    codes: [widens-access]
+  - name: one more range
+    old: {annotations: {lb.hypervisor.io/plan: std-1g, lb.hypervisor.io/source-ranges: 192.0.2.0/24}}
+    service:
+      annotations:
+        lb.hypervisor.io/source-ranges: "192.0.2.0/24, 198.51.100.0/24"
+    expect: allow
+  - name: moving the allow-list into the spec
+    old: {annotations: {lb.hypervisor.io/plan: std-1g, lb.hypervisor.io/source-ranges: 192.0.2.0/24}}
+    service:
+      spec: {loadBalancerSourceRanges: [192.0.2.0/24]}
+    expect: allow
+  - name: dropping the class that held the allow-list
+    facts: {classes: {office: {source-ranges: 192.0.2.0/24}, campus: {source-ranges: 192.0.0.0/16}, desk: {source-ranges: 192.0.2.7}}}
+    old: {annotations: {lb.hypervisor.io/plan: std-1g, lb.hypervisor.io/class: office}}
+    expect: warn
+    codes: [widens-access]
+    mentions: [lb.hypervisor.io/class]
+  - name: a wider class
+    facts: {classes: {office: {source-ranges: 192.0.2.0/24}, campus: {source-ranges: 192.0.0.0/16}, desk: {source-ranges: 192.0.2.7}}}
+    old: {annotations: {lb.hypervisor.io/plan: std-1g, lb.hypervisor.io/class: office}}
+    service:
+      annotations:
+        lb.hypervisor.io/class: campus
+    expect: warn
+    codes: [widens-access]
+    mentions: [192.0.0.0/16]
+  - name: a narrower class
+    facts: {classes: {office: {source-ranges: 192.0.2.0/24}, campus: {source-ranges: 192.0.0.0/16}, desk: {source-ranges: 192.0.2.7}}}
+    old: {annotations: {lb.hypervisor.io/plan: std-1g, lb.hypervisor.io/class: office}}
+    service:
+      annotations:
+        lb.hypervisor.io/class: desk
+    expect: allow

@@ -113,3 +113,58 @@ cases:
         lb.hypervisor.io/routing-rules: '[{"port":80,"match":"sni","value":"a.example.com","backends":[{"service":"canary","weight":1}]}]'
     expect: deny
     codes: [ignored-by-stock]
+  - name: a canary that takes everything
+    service:
+      spec: {selector: {app: web}}
+      annotations:
+        lb.hypervisor.io/traffic-split: '[{"service":"canary","weight":10}]'
+    expect: warn
+    codes: [lone-canary]
+    mentions: ["100%", '{"service": "web", "weight": 90}']
+  - name: a finished rollout
+    service:
+      spec: {selector: {app: web}}
+      annotations:
+        lb.hypervisor.io/traffic-split: '[{"service":"canary","weight":100}]'
+    expect: allow
+  - name: a lone child at weight 1
+    service:
+      spec: {selector: {app: web}}
+      annotations:
+        lb.hypervisor.io/traffic-split: '[{"service":"canary","weight":1}]'
+    expect: allow
+  - name: a lone child of a Service with no pods
+    service:
+      annotations:
+        lb.hypervisor.io/traffic-split: '[{"service":"canary","weight":10}]'
+    expect: allow
+  - name: blue and green beside a selector
+    service:
+      spec: {selector: {app: web}}
+      annotations:
+        lb.hypervisor.io/traffic-split: '[{"service":"stable","weight":9},{"service":"canary","weight":1}]'
+    expect: allow
+  - name: a rule with one backend
+    service:
+      spec: {selector: {app: web}}
+      annotations:
+        lb.hypervisor.io/routing-rules: '[{"port":80,"match":"sni","value":"a.example.com","backends":[{"service":"canary","weight":10}]}]'
+    expect: allow
+  - name: a share that HAProxy cannot make so small
+    service:
+      annotations:
+        lb.hypervisor.io/traffic-split: '[{"service":"stable","weight":999},{"service":"canary","weight":1}]'
+    expect: warn
+    codes: [weight-ratio]
+    mentions: ["0.39%", "0.10%"]
+  - name: the same under a rule
+    service:
+      annotations:
+        lb.hypervisor.io/routing-rules: '[{"port":80,"match":"sni","value":"a.example.com","backends":[{"service":"stable","weight":1000},{"service":"canary","weight":2}]}]'
+    expect: warn
+    codes: [weight-ratio]
+  - name: large weights with a common divisor
+    service:
+      annotations:
+        lb.hypervisor.io/traffic-split: '[{"service":"stable","weight":995},{"service":"canary","weight":5}]'
+    expect: allow

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     facts::Installation,
-    host::contract::{Operation, Pairs, Port, Service, TargetPort},
+    host::contract::{Operation, Pairs, Port, Service, SpecOptions, TargetPort},
     text::one_line,
 };
 
@@ -33,12 +33,22 @@ impl Request {
     pub fn update(old: impl Into<Arc<Object>>, object: impl Into<Arc<Object>>) -> Self {
         Self { operation: Operation::Update, object: object.into(), old: Some(old.into()), user: None }
     }
+
+    /// Whether the API server would send it to any of the chart's webhooks. Besides our own Services, those get a
+    /// Service that stops being ours and one whose class looks like ours.
+    pub fn is_reviewed(&self, installation: &Installation) -> bool {
+        let was_ours = self.old.as_ref().is_some_and(|old| old.service.is_served_by(&installation.load_balancer_class));
+        let class = self.object.service.load_balancer_class.as_deref().unwrap_or_default().to_ascii_lowercase();
+        let looks_ours = class.contains("hypervisor") || class.contains("haprox");
+        self.object.is_reviewed(installation) || (!self.object.deleting && (was_ours || looks_ours))
+    }
 }
 
 /// One version of a Service.
 #[derive(Clone, Debug)]
 pub struct Object {
     pub service: Service,
+    pub options: SpecOptions,
     pub deleting: bool,
     /// The create-only keys in the controller's applied record.
     pub created_with: Pairs,
@@ -62,14 +72,13 @@ impl Object {
         Ok(Self { json, ..manifest.decode(namespace)? })
     }
 
-    /// Whether the API server would send it to the webhook: this mirrors the chart's `matchConditions`.
+    /// Whether it is a load balancer of ours or carries our annotations. This mirrors the chart's `matchConditions`.
     pub fn is_reviewed(&self, installation: &Installation) -> bool {
         let Installation { own_prefix, panel_prefix, load_balancer_class, .. } = installation;
         let service = &self.service;
-        let our_class = service.load_balancer_class.as_ref().is_none_or(|class| class == load_balancer_class);
         let is_ours = |key: &str| key.starts_with(own_prefix) || key.starts_with(panel_prefix);
         !self.deleting
-            && (service.is_load_balancer() && our_class || service.annotations.iter().any(|(key, _)| is_ours(key)))
+            && (service.is_served_by(load_balancer_class) || service.annotations.iter().any(|(key, _)| is_ours(key)))
     }
 }
 
@@ -106,6 +115,13 @@ struct Spec {
     load_balancer_source_ranges: Option<Vec<String>>,
     allocate_load_balancer_node_ports: Option<bool>,
     external_traffic_policy: Option<String>,
+    selector: Option<BTreeMap<String, Value>>,
+    ip_families: Option<Vec<String>>,
+    ip_family_policy: Option<String>,
+    session_affinity: Option<String>,
+    #[serde(rename = "externalIPs")]
+    external_ips: Option<Vec<String>>,
+    external_name: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -189,7 +205,21 @@ impl Manifest {
             addresses,
         };
         let created_with = pairs(record.fixed.unwrap_or_default());
-        Ok(Object { service, deleting: metadata.deletion_timestamp.is_some(), created_with, json: String::new() })
+        let options = SpecOptions {
+            has_selector: spec.selector.is_some_and(|selector| !selector.is_empty()),
+            ip_families: spec.ip_families.unwrap_or_default(),
+            ip_family_policy: given(spec.ip_family_policy),
+            session_affinity: given(spec.session_affinity),
+            external_ips: spec.external_ips.unwrap_or_default(),
+            external_name: given(spec.external_name),
+        };
+        Ok(Object {
+            service,
+            options,
+            deleting: metadata.deletion_timestamp.is_some(),
+            created_with,
+            json: String::new(),
+        })
     }
 }
 

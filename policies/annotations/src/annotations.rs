@@ -1,8 +1,10 @@
 //! A Service's settings: its annotations under both prefixes, the fields that mean the same, and the defaults.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry as Slot;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+
+use ipnet::IpNet;
 
 use crate::codes::{CONFLICT, UNKNOWN_CLASS};
 use crate::text::{self, quote};
@@ -10,6 +12,9 @@ use crate::{Backend, Defaults, Entry, Finding, Key, Name, Origin, Prefixes, Rule
 
 /// The annotation that Kubernetes had before `spec.loadBalancerSourceRanges`.
 pub const LEGACY_SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
+
+/// Where `ssl-redirect` sends clients.
+pub const HTTPS_PORT: u16 = 443;
 
 /// The settings in effect for one Service. Reading is cheap: a value is parsed when it is first asked for.
 #[derive(Debug)]
@@ -174,6 +179,23 @@ impl<'a> Annotations<'a> {
     /// Whether HAProxy reads HTTP on the port. `None` if its `backend-protocol` cannot be read.
     pub fn is_layer_7(&self, port: u16) -> Option<bool> {
         self.for_port(Key::BackendProtocol, port).map_or(Some(false), |entry| Some(entry.text()? != "tcp"))
+    }
+
+    /// Whether the port answers every request with a redirect to HTTPS. A Service-wide `ssl-mode` does not reach such
+    /// a port, but one of the port's own makes it serve TLS instead.
+    pub fn redirects(&self, port: u16) -> bool {
+        let own_mode = self.get(Name { key: Key::SslMode, port: Some(port) });
+        self.flag(Key::SslRedirect) == Some(true)
+            && port != HTTPS_PORT
+            && self.is_layer_7(port) == Some(true)
+            && own_mode.is_none_or(|mode| mode.text() == Some("none"))
+    }
+
+    /// The ranges that may connect, unless everyone may or the list cannot be read. A load balancer has only an IPv4
+    /// address, so `0.0.0.0/0` is everyone.
+    pub fn allow_list(&self) -> Option<&BTreeSet<IpNet>> {
+        let Value::Ranges(ranges) = self.value(Key::SourceRanges)? else { return None };
+        (!ranges.contains(&IpNet::default())).then_some(ranges)
     }
 
     pub fn is_public(&self) -> bool {

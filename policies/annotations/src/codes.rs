@@ -24,3 +24,9 @@ pub const ALL_WEIGHTS_ZERO: Code = Code::error("all-weights-zero", "Every weight
 pub const TOO_MANY_SPLITS: Code = Code::error("too-many-splits", "The splits would not fit in the applied record.");
 pub const TOO_MANY_FINDINGS: Code =
     Code::error("too-many-findings", "A long list of findings was cut. It is a warning if only warnings were cut.");
+pub const UNSUPPORTED_PROTOCOL: Code =
+    Code::warning("unsupported-protocol", "A port is UDP or SCTP, which the panel may not carry.");
+pub const UNSUPPORTED_FIELD: Code =
+    Code::warning("unsupported-field", "A field of the spec asks for something that the load balancer does not do.");
+pub const MISSPELT_CLASS: Code =
+    Code::warning("misspelt-class", "`spec.loadBalancerClass` is nearly ours, so no controller may serve the Service.");

@@ -70,13 +70,24 @@ impl Name {
         if Key::named(rest).is_some() {
             return format!("{rest} cannot be set for one port; set {rest} for the whole Service");
         }
-        match text::nearest(rest, Key::ALL.iter().map(|key| key.name())).and_then(Key::named) {
+        let nearest = || text::nearest(rest, Key::ALL.iter().map(|key| key.name())).and_then(Key::named);
+        match completion(rest).or_else(nearest) {
             Some(key) => format!("did you mean {}?", Self { key, port: port.filter(|_| key.spec().per_port) }),
             None if bare.starts_with("port") => {
                 "an override is written port-NUMBER-KEY, such as port-443-backend-protocol".to_owned()
             }
             None => "remove it; if the panel has gained this key, add it to the schema policy's extraKeys".to_owned(),
         }
+    }
+}
+
+/// The one key that `start` is the first words of, as `ssl-secret` is of `ssl-secret-name`.
+fn completion(start: &str) -> Option<Key> {
+    let continues = |key: &&Key| key.name().strip_prefix(start).is_some_and(|rest| rest.starts_with('-'));
+    let mut keys = Key::ALL.iter().filter(continues);
+    match (keys.next(), keys.next()) {
+        (Some(only), None) => Some(*only),
+        _ => None,
     }
 }
 

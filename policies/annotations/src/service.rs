@@ -22,6 +22,24 @@ pub struct Service {
     pub addresses: Vec<String>,
     /// Whether the status has an address, or the applied record has an ID.
     pub has_load_balancer: bool,
+    /// A policy gets these for the Service under review only.
+    pub options: SpecOptions,
+}
+
+/// Fields of the spec that configure no load balancer, but tell what the Service's owner expects of it. The default
+/// asks for nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SpecOptions {
+    /// Whether `spec.selector` gives the Service pods of its own.
+    pub has_selector: bool,
+    /// `IPv4`, `IPv6` or both.
+    pub ip_families: Vec<String>,
+    /// `SingleStack`, `PreferDualStack` or `RequireDualStack`.
+    pub ip_family_policy: Option<String>,
+    /// `None` or `ClientIP`.
+    pub session_affinity: Option<String>,
+    pub external_ips: Vec<String>,
+    pub external_name: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -132,6 +132,14 @@ impl Annotations<'_> {
         self.get(Key::RoutingRules).filter(|entry| entry.raw.contains("backends") || entry.raw.contains("\\u"))
     }
 
+    /// The routing rules, unless their text shows that none has `ssl_domain`. That saves parsing a long list.
+    pub fn rules_with_certificates(&self) -> &[Rule] {
+        match self.get(Key::RoutingRules) {
+            Some(entry) if entry.raw.contains("ssl_domain") || entry.raw.contains("\\u") => self.rules(),
+            _ => &[],
+        }
+    }
+
     /// A finding if the rule's port is not one of the Service's TCP ports.
     pub fn unknown_rule_port(&self, rule: &Rule) -> Option<Finding> {
         let port = rule.port.filter(|port| !self.service.tcp_ports().any(|own| own.port == port.value))?;

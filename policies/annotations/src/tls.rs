@@ -9,6 +9,8 @@ use x509_cert::Certificate;
 use x509_cert::der::Decode;
 use x509_cert::der::asn1::BitStringRef;
 use x509_cert::der::oid::ObjectIdentifier;
+use x509_cert::ext::pkix::SubjectAltName;
+use x509_cert::ext::pkix::name::GeneralName;
 
 const RSA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1");
 const EC: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.2.1");
@@ -106,6 +108,45 @@ pub fn read_chain(pem: &str) -> Result<Vec<PublicKey>, Error> {
     let certificates = blocks(pem).filter(|(label, _)| *label == "CERTIFICATE");
     let chain: Option<Vec<_>> = certificates.map(|(_, body)| public_key(decode(body))).collect();
     Some(chain.ok_or(Error::DamagedCertificate)?).filter(|chain| !chain.is_empty()).ok_or(Error::NoCertificate)
+}
+
+/// What clients check in the first certificate of a chain.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Leaf {
+    /// Its DNS names in lower case, or its common name if it has none.
+    pub names: Vec<String>,
+    /// In seconds since 1970.
+    pub not_after: u64,
+    /// The same time, for messages.
+    pub expiry: String,
+}
+
+impl Leaf {
+    pub fn read(pem: &str) -> Option<Self> {
+        let (_, body) = blocks(pem).find(|(label, _)| *label == "CERTIFICATE")?;
+        let certificate = Certificate::from_der(&decode(body)?).ok()?;
+        let signed = certificate.tbs_certificate();
+        let mut names = Vec::new();
+        if let Some((_, SubjectAltName(alternatives))) = signed.get_extension().ok()? {
+            for name in alternatives {
+                if let GeneralName::DnsName(name) = name {
+                    names.push(name.as_str().to_ascii_lowercase());
+                }
+            }
+        }
+        if names.is_empty() {
+            names.extend(signed.subject().common_name().ok()?.map(|name| name.value().to_ascii_lowercase()));
+        }
+        let end = signed.validity().not_after;
+        Some(Self { names, not_after: end.to_unix_duration().as_secs(), expiry: end.to_date_time().to_string() })
+    }
+
+    /// Whether it is valid for a host, given in lower case. A wildcard stands for exactly one label.
+    pub fn covers(&self, host: &str) -> bool {
+        let parent = host.split_once('.').map(|(_, parent)| parent);
+        self.names.iter().any(|name| name == host || (parent.is_some() && name.strip_prefix("*.") == parent))
+    }
 }
 
 /// The public half of the first private key, which may be PKCS #8, PKCS #1 or SEC 1.

@@ -4,7 +4,9 @@
 
 mod order;
 
-use hypervisor_policy::annotations::{MatchKind, Rule, codes};
+use std::collections::{BTreeMap, BTreeSet};
+
+use hypervisor_policy::annotations::{HTTPS_PORT, MatchKind, Rule, codes};
 use hypervisor_policy::{Annotations, Code, Entry, Finding, Key, Policy, Request};
 
 const RULE_NEEDS_LAYER_7: Code =
@@ -12,6 +14,9 @@ const RULE_NEEDS_LAYER_7: Code =
 const MISPLACED_SSL_DOMAIN: Code = Code::error("misplaced-ssl-domain", "`ssl_domain` is on a rule that is not `sni`.");
 const RULES_LEFT_BEHIND: Code =
     Code::warning("rules-left-behind", "`routing-rules` was removed, which leaves its rules in the panel.");
+
+const HIDDEN_BY_REDIRECT: Code =
+    Code::warning("hidden-by-redirect", "A rule is on a port where `ssl-redirect` answers every request.");
 
 #[derive(serde::Deserialize)]
 struct RoutingRules;
@@ -30,6 +35,7 @@ impl Policy for RoutingRules {
         MISPLACED_SSL_DOMAIN,
         codes::DUPLICATE_RULE,
         order::UNREACHABLE_RULE,
+        HIDDEN_BY_REDIRECT,
         RULES_LEFT_BEHIND,
         codes::TOO_MANY_FINDINGS,
     ];
@@ -56,8 +62,33 @@ impl Policy for RoutingRules {
             findings.extend(misplaced_ssl_domain(entry, rule));
         }
         order::check(entry, annotations.rules(), &mut findings);
+        let redirected = request.service.tcp_ports().map(|port| port.port).filter(|&port| annotations.redirects(port));
+        findings.extend(hidden_by_redirect(entry, annotations.rules(), &redirected.collect()));
         findings
     }
+}
+
+/// One finding for each port. A rule that also stands on port 443 does its work there, so it is no mistake.
+fn hidden_by_redirect(entry: &Entry<'_>, rules: &[Rule], redirected: &BTreeSet<u16>) -> Vec<Finding> {
+    fn matcher(rule: &Rule) -> Option<(MatchKind, &str)> {
+        Some((rule.kind?.value, &rule.value.as_ref()?.value))
+    }
+    if redirected.is_empty() {
+        return Vec::new();
+    }
+    let is_secure = |rule: &&Rule| rule.port.is_some_and(|port| port.value == HTTPS_PORT);
+    let secure: BTreeSet<_> = rules.iter().filter(is_secure).filter_map(matcher).collect();
+    let mut first_hidden = BTreeMap::new();
+    for rule in rules.iter().filter(|rule| matcher(rule).is_some_and(|matcher| !secure.contains(&matcher))) {
+        if let Some(port) = rule.port.filter(|port| redirected.contains(&port.value)) {
+            first_hidden.entry(port.value).or_insert(port.place);
+        }
+    }
+    let finding = |(port, place)| {
+        let message = format!("no rule on port {port} can match, because ssl-redirect sends every request to HTTPS");
+        entry.finding_at(place, HIDDEN_BY_REDIRECT, message).value(port).help("move the rules to port 443")
+    };
+    first_hidden.into_iter().map(finding).collect()
 }
 
 fn needs_layer_7(annotations: &Annotations<'_>, entry: &Entry<'_>, rule: &Rule) -> Option<Finding> {

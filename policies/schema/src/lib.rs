@@ -1,6 +1,8 @@
 //! The built-in policy `schema`: keys, their values, and the rules between them.
 
+mod certificates;
 mod create_only;
+mod edits;
 mod foreign;
 mod keys;
 mod ports;
@@ -10,7 +12,7 @@ mod tls;
 
 use std::collections::BTreeSet;
 
-use hypervisor_policy::annotations::{Name, codes};
+use hypervisor_policy::annotations::{Name, codes, misspelt_class, unsupported_fields};
 use hypervisor_policy::{Code, Finding, Policy, Request};
 
 #[derive(Default, serde::Deserialize)]
@@ -40,13 +42,22 @@ impl Policy for Schema {
         provider::TLS_SECRETS_OFF,
         codes::UNKNOWN_PORT,
         ports::NO_NODE_PORT,
-        ports::UNSUPPORTED_PROTOCOL,
+        codes::UNSUPPORTED_PROTOCOL,
+        codes::UNSUPPORTED_FIELD,
+        codes::MISSPELT_CLASS,
         ports::REDIRECT_NEEDS_LAYER_7,
+        ports::REDIRECT_WITHOUT_TLS,
         tls::INVALID_CERTIFICATE,
+        certificates::CERTIFICATE_NAME,
+        certificates::CERTIFICATE_EXPIRED,
+        certificates::LETSENCRYPT_UNREACHABLE,
         create_only::CREATE_ONLY,
+        edits::DELETES_LOAD_BALANCER,
+        edits::WIDENS_ACCESS,
         stock::IGNORED_BY_STOCK,
         stock::STOCK_CONTROLLER_ACTS,
         foreign::FOREIGN_ANNOTATION,
+        foreign::WAS_INTERNAL,
         codes::TOO_MANY_FINDINGS,
     ];
 
@@ -59,7 +70,8 @@ impl Policy for Schema {
 
     fn validate(&self, request: &Request<'_>) -> Vec<Finding> {
         if !request.is_ours() {
-            return keys::on_other_type(request).into_iter().collect();
+            let class = misspelt_class(&request.service, &request.load_balancer_class);
+            return [edits::deletion(request), keys::on_other_type(request), class].into_iter().flatten().collect();
         }
         let annotations = request.annotations();
         let is_extra = |bare: &str| self.extra_keys.contains(bare) || self.extra_keys.contains(Name::strip_port(bare));
@@ -67,8 +79,11 @@ impl Policy for Schema {
         keys::check(request, &annotations, is_extra, &mut findings);
         provider::check(request, &annotations, &mut findings);
         ports::check(&request.service, &annotations, &mut findings);
+        findings.extend(unsupported_fields(&request.service));
         tls::check(&request.service, &annotations, &mut findings);
+        certificates::check(request, &annotations, &mut findings);
         create_only::check(request, &mut findings);
+        findings.extend(edits::wider_access(request, &annotations));
         stock::check(request, &annotations, &mut findings);
         foreign::check(request, &annotations, &mut findings);
         findings

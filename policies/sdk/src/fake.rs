@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use hypervisor_annotations::{Defaults, Service};
 
+use crate::request::LOAD_BALANCER_CLASS;
 use crate::{Controller, Lookup, Ownership, Plan, ServiceName};
 
 /// Answers lookups from its fields. The default is an empty cluster that knows nothing of the account.
@@ -36,6 +37,8 @@ pub struct Fake {
     pub object_json: Option<String>,
     pub old_object_json: Option<String>,
     pub user_json: Option<String>,
+    /// In seconds since 1970.
+    pub now: Option<u64>,
 }
 
 impl Fake {
@@ -65,6 +68,18 @@ impl Lookup for Fake {
             let mut held = service.addresses.iter().chain(&service.load_balancer_ip);
             held.any(|held| held.parse() == Ok(address)).then_some(name)
         })
+    }
+
+    fn address_claims(&self, address: IpAddr, keys: &[String], limit: u32) -> Vec<ServiceName> {
+        let is_it = |text: &String| text.trim().parse() == Ok(address);
+        let mut claims = self.search(|name, service| {
+            let mut wishes =
+                keys.iter().filter_map(|key| service.annotations.get(key)).chain(&service.load_balancer_ip);
+            let asks = service.is_served_by(LOAD_BALANCER_CLASS) && wishes.any(is_it);
+            (asks || service.addresses.iter().any(is_it)).then_some(name)
+        });
+        claims.truncate(limit as usize);
+        claims
     }
 
     fn ownership(&self, address: IpAddr) -> Ownership {
@@ -113,6 +128,10 @@ impl Lookup for Fake {
 
     fn user_json(&self) -> Option<String> {
         self.user_json.clone()
+    }
+
+    fn now(&self) -> Option<u64> {
+        self.now
     }
 
     fn log(&self, line: &str) {

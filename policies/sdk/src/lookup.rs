@@ -21,6 +21,12 @@ pub trait Lookup {
         Vec::new()
     }
 
+    /// The names in a namespace that `name` may be a misspelling of. Unlike [`Self::service_names`], it costs no more
+    /// in a large namespace than in a small one.
+    fn service_names_near(&self, namespace: &str, name: &str) -> Vec<String> {
+        self.service_names(namespace)
+    }
+
     /// The other Services, of any namespace, that carry the annotation with this full key, and each one's value.
     fn services_with_annotation(&self, key: &str) -> Vec<(ServiceName, String)> {
         Vec::new()
@@ -28,6 +34,12 @@ pub trait Lookup {
 
     /// The other Services, of any namespace, that have this address in their status or `spec.loadBalancerIP`.
     fn services_with_address(&self, address: IpAddr) -> Vec<ServiceName> {
+        Vec::new()
+    }
+
+    /// At most `limit` other Services that have this address in their status, or that the controller serves and that
+    /// ask for it, in `spec.loadBalancerIP` or in an annotation with one of these full keys.
+    fn address_claims(&self, address: IpAddr, keys: &[String], limit: u32) -> Vec<ServiceName> {
         Vec::new()
     }
 
@@ -74,6 +86,11 @@ pub trait Lookup {
 
     /// The request's `userInfo` as JSON. Absent when a file or a stored Service is checked.
     fn user_json(&self) -> Option<String> {
+        None
+    }
+
+    /// The time in seconds since 1970. The webhook always knows it.
+    fn now(&self) -> Option<u64> {
         None
     }
 

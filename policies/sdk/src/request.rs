@@ -7,6 +7,9 @@ use hypervisor_annotations::{Annotations, Defaults, Prefixes, Service};
 
 use crate::Lookup;
 
+/// The class that an installation serves by default.
+pub(crate) const LOAD_BALANCER_CLASS: &str = "lb.hypervisor.io/haproxy";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     Create,
@@ -36,7 +39,7 @@ impl<'a> Request<'a> {
             service,
             old: None,
             prefixes: Prefixes::default(),
-            load_balancer_class: "lb.hypervisor.io/haproxy".to_owned(),
+            load_balancer_class: LOAD_BALANCER_CLASS.to_owned(),
             lookup,
             defaults: OnceCell::new(),
             created_with: OnceCell::new(),

@@ -1,7 +1,6 @@
 //! Whether each child of a split exists and can take the parent's traffic.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use hypervisor_policy::annotations::{At, Backend};
@@ -21,13 +20,12 @@ pub struct Children<'a> {
     are_required: bool,
     /// Each child is looked up once, however many rules name it.
     found: BTreeMap<&'a str, Option<Cow<'a, Service>>>,
-    neighbours: OnceCell<Vec<String>>,
     hints: usize,
 }
 
 impl<'a> Children<'a> {
     pub fn new(request: &'a Request<'a>, are_required: bool) -> Self {
-        Self { request, are_required, found: BTreeMap::new(), neighbours: OnceCell::new(), hints: 0 }
+        Self { request, are_required, found: BTreeMap::new(), hints: 0 }
     }
 
     /// The first thing that keeps `backend` from taking the traffic of `ports`.
@@ -53,11 +51,9 @@ impl<'a> Children<'a> {
     fn missing(&mut self, entry: &Entry<'_>, At { value: name, place }: &At<String>) -> Finding {
         let namespace = &self.request.service.namespace;
         self.hints += 1;
-        let near = (self.hints <= MOST_HINTS).then(|| {
-            let neighbours = self.neighbours.get_or_init(|| self.request.lookup.service_names(namespace));
-            text::nearest(name, neighbours.iter().map(String::as_str))
-        });
-        let help = match near.flatten() {
+        let neighbours =
+            if self.hints <= MOST_HINTS { self.request.lookup.service_names_near(namespace, name) } else { Vec::new() };
+        let help = match text::nearest(name, neighbours.iter().map(String::as_str)) {
             Some(near) => format!("did you mean \"{near}\"?"),
             None => "create it; while it has a weight above 0, the split waits for it".to_owned(),
         };

@@ -1,6 +1,7 @@
 //! The built-in policy `traffic-split`: the annotation of that name, and the `backends` of routing rules.
 
 mod children;
+mod shares;
 
 use hypervisor_policy::annotations::codes;
 use hypervisor_policy::{Code, Controller, Entry, Finding, Key, Policy, Port, Request};
@@ -30,6 +31,8 @@ impl Policy for TrafficSplit {
         children::MISSING_CHILD,
         children::CHILD_WITHOUT_NODE_PORT,
         children::NO_MATCHING_PORT,
+        shares::LONE_CANARY,
+        shares::WEIGHT_RATIO,
         codes::TOO_MANY_SPLITS,
         RULE_SPLIT_IGNORED,
         codes::TOO_MANY_FINDINGS,
@@ -46,6 +49,8 @@ impl Policy for TrafficSplit {
             findings.extend_from_slice(entry.findings());
             let ports: Vec<&Port> = request.service.tcp_ports().collect();
             findings.extend(annotations.backends().iter().filter_map(|backend| children.check(entry, backend, &ports)));
+            findings.extend(shares::lone_canary(entry, &request.service, annotations.backends()));
+            findings.extend(shares::weight_ratio(entry, annotations.backends()));
         }
         if let Some(entry) = annotations.rules_with_splits() {
             findings.extend(entry.findings().iter().filter(|finding| finding.is_in_backends()).cloned());
@@ -54,6 +59,7 @@ impl Policy for TrafficSplit {
                 let port = request.service.tcp_ports().find(is_its_port);
                 findings
                     .extend(rule.backends.iter().filter_map(|backend| children.check(entry, backend, port.as_slice())));
+                findings.extend(shares::weight_ratio(entry, &rule.backends));
             }
             if annotations.rules().iter().any(|rule| !rule.backends.is_empty()) {
                 findings.extend(ignored_by_stock(request, entry));

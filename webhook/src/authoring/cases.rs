@@ -74,6 +74,8 @@ struct Given {
     stock_controller: bool,
     account_api: bool,
     tls_secrets: bool,
+    /// Such as `2030-01-01T00:00:00Z`.
+    now: Option<jiff::Timestamp>,
 }
 
 /// The cases of one file, each with its line.
@@ -145,6 +147,7 @@ impl Case {
         });
         facts.plans = given.plans.clone().map_or(Listing::Absent, |plans| Listing::Known(Arc::new(plans)));
         facts.controller = if given.stock_controller { Controller::Stock } else { Controller::Ours };
+        facts.fixed_time = given.now;
         for other in &self.others {
             ensure!(other.name.is_some(), "each of `others` needs a name");
             facts.cluster.put_service(other.object(&self.service, None)?.service);

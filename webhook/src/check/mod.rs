@@ -107,12 +107,15 @@ impl Args {
 
         let (engine, mut diagnostics) = Loader::new(&self.policy, &inventory, live.as_ref())?.engine().await?;
         let mut checked = 0;
-        for service in inventory.services.iter().filter(|service| service.object.is_reviewed(&facts.installation)) {
-            checked += 1;
+        for service in &inventory.services {
             let request = match &service.stored {
                 Some(stored) => Request::update(stored.clone(), service.object.clone()),
                 None => Request::create(service.object.clone()),
             };
+            if !request.is_reviewed(&facts.installation) {
+                continue;
+            }
+            checked += 1;
             let verdict = engine.review(&request, &facts);
             diagnostics.extend(verdict.findings().map(|finding| Diagnostic::found(finding, service)));
             diagnostics.extend(verdict.audited().map(|finding| Diagnostic::found(finding, service).audited()));

@@ -9,12 +9,13 @@ use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use hypervisor_process::LEASE_IDENTITY_PREFIX;
 use ipnet::IpNet;
+use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 
 pub use self::{
     account::Account,
     args::{InstallationArgs, Loaded},
-    cluster::Cluster,
+    cluster::{Cluster, address_in},
     live::LiveFacts,
 };
 use crate::host::contract::{Controller, OwnedAddress, Ownership, PlanAvailability};
@@ -40,6 +41,8 @@ pub struct Facts {
     pub addresses: Listing<Addresses>,
     pub plans: Listing<Plans>,
     pub controller: Controller,
+    /// The time that a test case sets. Otherwise policies are told the clock's.
+    pub fixed_time: Option<Timestamp>,
 }
 
 /// What flags and the cloud config say.
@@ -95,7 +98,13 @@ impl Facts {
             addresses: Listing::Absent,
             plans: Listing::Absent,
             controller: Controller::Unknown,
+            fixed_time: None,
         }
+    }
+
+    /// In seconds since 1970.
+    pub fn now(&self) -> u64 {
+        self.fixed_time.unwrap_or_else(Timestamp::now).as_second().try_into().unwrap_or(0)
     }
 
     /// An address is not owned only if there is a source, and every source could be read and lacks it.

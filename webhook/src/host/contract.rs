@@ -3,7 +3,7 @@
 use wasmtime::component::{ComponentType, Lower};
 
 pub use self::generated::hypervisor::policy::{
-    lookup::{Controller, OwnedAddress, Ownership, PlanAvailability},
+    lookup::{Controller, OwnedAddress, Ownership, PlanAvailability, SpecOptions},
     types::{Code, Finding, Metadata, Operation, Pairs, Port, Service, Severity, Span, Subject, TargetPort},
 };
 pub(super) use self::generated::{
@@ -40,6 +40,11 @@ pub(super) struct RequestRef<'a> {
 impl Service {
     pub fn is_load_balancer(&self) -> bool {
         self.service_type == "LoadBalancer"
+    }
+
+    /// Whether the controller that serves `class`, and Services with no class, acts on this one.
+    pub fn is_served_by(&self, class: &str) -> bool {
+        self.is_load_balancer() && self.load_balancer_class.as_deref().is_none_or(|own| own == class)
     }
 
     /// The value of the annotation with this full key.

@@ -6,13 +6,17 @@ use wasmtime::Result;
 
 use super::{
     contract::{
-        Controller, Ownership, Pairs, PlanAvailability, Service,
+        Controller, Ownership, Pairs, PlanAvailability, Service, SpecOptions,
         lookup::{self, AnnotatedService, ServiceName},
         types,
     },
     limits::{Fault, Limiter},
 };
-use crate::{facts::Facts, service::Request, text::one_line};
+use crate::{
+    facts::{Facts, address_in},
+    service::Request,
+    text::one_line,
+};
 
 // Fuel counts only the policy's own instructions. The host's work is counted here, roughly in bytes copied.
 const COST_OF_CALL: usize = 256;
@@ -88,6 +92,10 @@ impl lookup::Host for Session {
         self.answer(namespace.len(), |_, facts| facts.cluster.service_names(&namespace))
     }
 
+    fn service_names_near(&mut self, namespace: String, name: String) -> Result<Vec<String>> {
+        self.answer(namespace.len() + name.len(), |_, facts| facts.cluster.service_names_near(&namespace, &name))
+    }
+
     fn services_with_annotation(&mut self, key: String) -> Result<Vec<AnnotatedService>> {
         self.search(key.len(), |other| {
             let value = other.annotation(&key)?.to_owned();
@@ -103,6 +111,27 @@ impl lookup::Host for Session {
             let holds = other.addresses.iter().chain(&other.load_balancer_ip).any(same);
             holds.then(|| ServiceName { namespace: other.namespace.clone(), name: other.name.clone() })
         })
+    }
+
+    fn address_claims(&mut self, address: String, keys: Vec<String>, limit: u32) -> Result<Vec<ServiceName>> {
+        let mut visited = 0;
+        let claims = self.answer(address.len() + keys.cost(), |request, facts| {
+            let Some(address) = address_in(&address) else { return Vec::new() };
+            let own = &request.object.service;
+            let is_it = |text: &str| address_in(text) == Some(address);
+            facts.cluster.filter_services_naming(address, limit as usize, |other| {
+                visited += 1;
+                let annotated = keys.iter().filter_map(|key| other.annotation(key));
+                let asks = other.is_served_by(&facts.installation.load_balancer_class)
+                    && annotated.chain(other.load_balancer_ip.as_deref()).any(is_it);
+                let claims = asks || other.addresses.iter().any(|held| is_it(held));
+                let is_other = other.name != own.name || other.namespace != own.namespace;
+                (claims && is_other)
+                    .then(|| ServiceName { namespace: other.namespace.clone(), name: other.name.clone() })
+            })
+        })?;
+        self.charge(visited * COST_OF_ITEM * keys.len().max(1))?;
+        Ok(claims)
     }
 
     fn address_ownership(&mut self, address: String) -> Result<Ownership> {
@@ -156,6 +185,14 @@ impl lookup::Host for Session {
         self.answer(0, |request, _| request.user.as_deref().map(str::to_owned))
     }
 
+    fn now(&mut self) -> Result<u64> {
+        self.answer(0, |_, facts| facts.now())
+    }
+
+    fn options(&mut self) -> Result<SpecOptions> {
+        self.answer(0, |request, _| request.object.options.clone())
+    }
+
     fn log(&mut self, line: String) -> Result<()> {
         if self.trace.log.len() < MAX_LOG_LINES {
             self.trace.log.push(one_line(&line, MAX_LINE_CHARS));
@@ -183,6 +220,14 @@ trait Cost {
 impl Cost for Controller {}
 
 impl Cost for Ownership {}
+
+impl Cost for u64 {}
+
+impl Cost for SpecOptions {
+    fn cost(&self) -> usize {
+        self.ip_families.cost() + self.external_ips.cost() + self.external_name.cost()
+    }
+}
 
 impl Cost for String {
     fn cost(&self) -> usize {

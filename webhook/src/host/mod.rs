@@ -1,6 +1,6 @@
 //! The sandbox: loads policies, which are WebAssembly components, and calls them within limits.
 //!
-//! A policy gets no WASI, so no clock, file or network, and every call gets a fresh instance.
+//! A policy gets no WASI, so no file or network, and every call gets a fresh instance.
 
 mod binary;
 mod cache;

@@ -4,6 +4,11 @@
 {{- $class := toJson .Values.loadBalancerClass }}
 {{- $prefix := .Values.panel.annotationPrefix | default "service.beta.kubernetes.io/managed-loadbalancer-" | toJson }}
 {{- $failOpen := concat (list "kube-system" .Release.Namespace) $own.failOpenNamespaces | uniq }}
+{{- $served := "(%[1]s.spec.type == 'LoadBalancer' && %[1]s.spec.?loadBalancerClass.orValue(%[2]s) == %[2]s)" }}
+{{- $annotated := printf "object.metadata.?annotations.orValue({}).exists(k, k.startsWith('lb.hypervisor.io/') || k.startsWith(%s))" $prefix }}
+{{- $ours := printf "%s || %s" (printf $served "object" $class) $annotated }}
+{{- /* A Service that stops being ours, or whose class looks like ours, gets a warning but must never be held up. */}}
+{{- $nearlyOurs := printf "!(%s) && ((oldObject != null && %s) || object.spec.?loadBalancerClass.orValue('').matches('(?i)hypervisor|haprox'))" $ours (printf $served "oldObject" $class) }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -15,8 +20,9 @@ metadata:
   {{- end }}
 webhooks:
   {{- range list
-    (dict "name" "services" "operator" "NotIn" "failurePolicy" $own.failurePolicy)
-    (dict "name" "system-services" "operator" "In" "failurePolicy" "Ignore") }}
+    (dict "name" "services" "match" $ours "operator" "NotIn" "failurePolicy" $own.failurePolicy)
+    (dict "name" "system-services" "match" $ours "operator" "In" "failurePolicy" "Ignore")
+    (dict "name" "other-services" "match" $nearlyOurs "failurePolicy" "Ignore") }}
   - name: {{ .name }}.lb.hypervisor.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -41,17 +47,16 @@ webhooks:
         scope: Namespaced
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: {{ .operator }}, values: {{ toJson $failOpen }}}
+        {{- with .operator }}
+        - {key: kubernetes.io/metadata.name, operator: {{ . }}, values: {{ toJson $failOpen }}}
+        {{- end }}
         - {key: lb.hypervisor.io/admission, operator: NotIn, values: [disabled]}
     {{- /* An outage must block edits of load balancers and nothing else. */}}
     matchConditions:
       - name: not-being-deleted
         expression: "!has(object.metadata.deletionTimestamp)"
       - name: ours
-        expression: >-
-          (object.spec.type == 'LoadBalancer' && object.spec.?loadBalancerClass.orValue({{ $class }}) == {{ $class }})
-          || object.metadata.?annotations.orValue({}).exists(k,
-          k.startsWith("lb.hypervisor.io/") || k.startsWith({{ $prefix }}))
+        expression: {{ quote .match }}
       - name: changed
         expression: >-
           oldObject == null || object.spec != oldObject.spec

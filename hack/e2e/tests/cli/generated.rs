@@ -3,7 +3,10 @@
 use std::{env, fmt::Write, fs};
 
 use anyhow::{Result, ensure};
-use hypervisor_annotations::{Grammar, Key, foreign::CLOUDS};
+use hypervisor_annotations::{
+    Grammar, Key,
+    foreign::{CLOUDS, Trigger},
+};
 use hypervisor_webhook::{host::contract::Severity, shipping::resource::AnnotationPolicy};
 use kube::CustomResourceExt;
 use testbed::tools;
@@ -108,7 +111,12 @@ fn the_other_clouds_keys() -> Result<()> {
                 "| `{}` | {} | {} |",
                 row.foreign,
                 row.key.map_or("none".into(), |key| format!("`{}`", key.name())),
-                row.note
+                match row.internal_if {
+                    None => row.note.to_owned(),
+                    Some(Trigger::Set) => "internal unless it is `false`".to_owned(),
+                    Some(Trigger::Is(word)) => format!("internal if it is `{word}`"),
+                    Some(Trigger::Holds(word)) => format!("internal if its JSON holds `{word}`"),
+                }
             )?;
         }
     }

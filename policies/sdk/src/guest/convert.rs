@@ -1,8 +1,8 @@
 //! Between the contract's frozen records and the types that policies use.
 
-use hypervisor_annotations::{Code, Finding, Port, Service, Severity, Subject, TargetPort};
+use hypervisor_annotations::{Code, Finding, Port, Service, Severity, SpecOptions, Subject, TargetPort};
 
-use super::types;
+use super::{lookup, types};
 use crate::Operation;
 
 impl From<types::Operation> for Operation {
@@ -31,6 +31,20 @@ impl From<types::Service> for Service {
             external_traffic_policy: service.external_traffic_policy,
             addresses: service.addresses,
             has_load_balancer: service.has_load_balancer,
+            options: SpecOptions::default(),
+        }
+    }
+}
+
+impl From<lookup::SpecOptions> for SpecOptions {
+    fn from(options: lookup::SpecOptions) -> Self {
+        Self {
+            has_selector: options.has_selector,
+            ip_families: options.ip_families,
+            ip_family_policy: options.ip_family_policy,
+            session_affinity: options.session_affinity,
+            external_ips: options.external_ips,
+            external_name: options.external_name,
         }
     }
 }

@@ -19,6 +19,10 @@ impl Lookup for Host {
         lookup::service_names(namespace)
     }
 
+    fn service_names_near(&self, namespace: &str, name: &str) -> Vec<String> {
+        lookup::service_names_near(namespace, name)
+    }
+
     fn services_with_annotation(&self, key: &str) -> Vec<(ServiceName, String)> {
         let found = lookup::services_with_annotation(key).into_iter();
         found.map(|other| (ServiceName { namespace: other.namespace, name: other.name }, other.value)).collect()
@@ -26,6 +30,11 @@ impl Lookup for Host {
 
     fn services_with_address(&self, address: IpAddr) -> Vec<ServiceName> {
         let found = lookup::services_with_address(&address.to_string()).into_iter();
+        found.map(|other| ServiceName { namespace: other.namespace, name: other.name }).collect()
+    }
+
+    fn address_claims(&self, address: IpAddr, keys: &[String], limit: u32) -> Vec<ServiceName> {
+        let found = lookup::address_claims(&address.to_string(), keys, limit).into_iter();
         found.map(|other| ServiceName { namespace: other.namespace, name: other.name }).collect()
     }
 
@@ -83,6 +92,10 @@ impl Lookup for Host {
 
     fn user_json(&self) -> Option<String> {
         lookup::user_json()
+    }
+
+    fn now(&self) -> Option<u64> {
+        Some(lookup::now())
     }
 
     fn log(&self, line: &str) {

@@ -43,6 +43,7 @@ pub fn validate<P: Policy>(given: types::Request) -> Vec<types::Finding> {
     });
     let mut request = Request::create(given.service.into(), &host::Host);
     request.operation = given.operation.into();
+    request.service.options = lookup::options().into();
     request.old = given.old_service.map(Into::into);
     request.prefixes = Prefixes { own: given.own_prefix, panel: given.panel_prefix };
     request.load_balancer_class = given.load_balancer_class;
