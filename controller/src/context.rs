@@ -38,6 +38,7 @@ impl Context {
         config.log_warnings();
         let panel = Panel::new(&config, &flags, hypervisor_panel::Metrics::register(registry))?;
         let cluster = Cluster::connect(&flags).await?;
+        cluster.watches.register(registry);
         let (events, sending) = Events::new(cluster.client.clone());
         let context = Self {
             prefixes: Prefixes::new(&config.annotation_prefix),
@@ -58,7 +59,7 @@ impl Context {
     /// Fills both caches once.
     pub async fn list(&self) -> Result<(), ApiError> {
         self.nodes.list(&self.cluster, &Scope::default(), |_| {}).await?;
-        self.services.list(&self.cluster, &Scope::default(), |_| {}).await.map(drop)
+        self.services.list(&self.cluster, &Scope::default(), |_| {}).await
     }
 
     pub fn annotations<'a>(&'a self, service: &'a Service) -> Annotations<'a> {

@@ -231,6 +231,9 @@ impl Report {
         if let Err(error) = cache.list(cluster, &Scope::default(), |_| {}).await {
             self.add(Grade::Fail, "API server", error);
         }
+        for object in cache.unreadable() {
+            self.add(Grade::Fail, "API server", format!("cannot decode {}: {}", object.name, object.cause));
+        }
         cache
     }
 

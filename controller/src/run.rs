@@ -43,6 +43,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let stop = shutdown::on_signal()?;
     let health = Health::new(&stop);
     let ready = health.gate("caches");
+    let watches = context.cluster.watches.clone();
+    health.ready_when("watches", move || watches.check());
     hypervisor_process::admin::serve(context.flags.http_address, health, registry).await?;
     let sending = tokio::spawn(send_events);
     match election {

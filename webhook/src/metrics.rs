@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use hypervisor_process::watch::Monitor;
 use prometheus_client::{
     encoding::EncodeLabelSet,
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
@@ -24,6 +25,7 @@ pub struct Metrics {
     ready: Family<PolicyLabels, Gauge>,
     account_refreshes: Family<[(&'static str, &'static str); 2], Counter>,
     pub stock_controller: Gauge,
+    pub watches: Monitor,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -57,6 +59,7 @@ impl Metrics {
             ready: Family::default(),
             account_refreshes: Family::default(),
             stock_controller: Gauge::default(),
+            watches: Monitor::default(),
         };
         registry.register("requests", "Reviews answered", own.requests.clone());
         registry.register("request_duration_seconds", "How long a review took", own.duration.clone());
@@ -66,6 +69,7 @@ impl Metrics {
         registry.register("policy_ready", "Whether an AnnotationPolicy's newest generation runs", own.ready.clone());
         registry.register("account_refreshes", "Readings of the account API", own.account_refreshes.clone());
         registry.register("stock_controller", "Whether the stock controller acts", own.stock_controller.clone());
+        own.watches.register(registry);
         Arc::new(own)
     }
 

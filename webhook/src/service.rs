@@ -98,7 +98,6 @@ type Strings = BTreeMap<String, Option<String>>;
 pub(crate) struct Metadata {
     name: Option<String>,
     namespace: Option<String>,
-    pub resource_version: Option<String>,
     labels: Option<Strings>,
     annotations: Option<Strings>,
     deletion_timestamp: Option<IgnoredAny>,

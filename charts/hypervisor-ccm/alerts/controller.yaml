@@ -64,3 +64,17 @@
   annotations:
     summary: "{{ $value }} Nodes are not initialised, and so take no pods."
     description: The Events of each Node say why.
+- alert: HypervisorControllerCacheStale
+  expr: max by (resource) (hypervisor_ccm_stale_caches{PODS}) > 0
+  for: 5m
+  labels: {severity: critical}
+  annotations:
+    summary: The controller cannot list or watch {{ $labels.resource }}.
+    description: Edits of them are not applied. The pod's /readyz and its log give the API server's answer.
+- alert: HypervisorControllerObjectUnreadable
+  expr: max by (resource) (hypervisor_ccm_unreadable_objects{PODS}) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: The controller cannot decode {{ $value }} of the {{ $labels.resource }}.
+    description: The last good version of each stays in use. The log names the object.

@@ -42,3 +42,17 @@
   annotations:
     summary: The webhook cannot read the account's {{ $labels.listing }}.
     description: Services are admitted with a warning in place of that check. Check the account token and its source IP.
+- alert: HypervisorWebhookCacheStale
+  expr: max by (resource) (hypervisor_webhook_stale_caches{PODS}) > 0
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: The webhook cannot list or watch {{ $labels.resource }}.
+    description: Services are judged on what was last seen. The pod's /readyz and its log give the API server's answer.
+- alert: HypervisorWebhookObjectUnreadable
+  expr: max by (resource) (hypervisor_webhook_unreadable_objects{PODS}) > 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: The webhook cannot decode {{ $value }} of the {{ $labels.resource }}.
+    description: The last good version of each stays in use. The log names the object.

@@ -38,11 +38,19 @@ pub async fn serve(address: SocketAddr, health: Health, metrics: Registry) -> Re
     let (liveness, metrics) = (health.clone(), Arc::new(metrics));
     let routes = Router::new()
         .route("/healthz", get(move || std::future::ready(verdict(liveness.live()))))
-        .route("/readyz", get(move || std::future::ready(verdict(health.ready()))))
+        .route("/readyz", get(move || std::future::ready(readiness(&health))))
         .route("/metrics", get(move || std::future::ready(scrape(&metrics))));
     tokio::spawn(axum::serve(listener, routes).into_future());
     tracing::info!(%address, "serving health and metrics");
     Ok(address)
+}
+
+fn readiness(health: &Health) -> (StatusCode, String) {
+    let (status, text) = verdict(health.ready());
+    match health.warnings() {
+        Some(warnings) => (status, format!("{text}{warnings}\n")),
+        None => (status, text),
+    }
 }
 
 fn verdict(checked: Result<(), String>) -> (StatusCode, String) {

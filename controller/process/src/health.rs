@@ -13,6 +13,7 @@ type Check = (&'static str, Box<dyn Fn() -> Result<(), String> + Send + Sync>);
 pub struct Health {
     liveness: Arc<RwLock<Vec<Check>>>,
     readiness: Arc<RwLock<Vec<Check>>>,
+    warnings: Arc<RwLock<Vec<Check>>>,
 }
 
 impl Health {
@@ -33,6 +34,11 @@ impl Health {
         self.readiness.write().push((name, Box::new(check)));
     }
 
+    /// Adds a check whose failure `/readyz` shows, while the process stays ready.
+    pub fn warn_when(&self, name: &'static str, check: impl Fn() -> Result<(), String> + Send + Sync + 'static) {
+        self.warnings.write().push((name, Box::new(check)));
+    }
+
     /// Holds readiness back until the gate is opened.
     pub fn gate(&self, name: &'static str) -> Gate {
         let gate = Gate::default();
@@ -49,6 +55,11 @@ impl Health {
     /// The error has a line for each failed check.
     pub fn ready(&self) -> Result<(), String> {
         ask(&self.readiness.read())
+    }
+
+    /// A line for each failed check of [`Self::warn_when`], if there is one.
+    pub fn warnings(&self) -> Option<String> {
+        ask(&self.warnings.read()).err()
     }
 }
 

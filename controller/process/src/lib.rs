@@ -1,11 +1,13 @@
-//! What both binaries need as processes: logs, health, metrics, shutdown and the Kubernetes client.
+//! What both binaries need as processes: logs, health, metrics, shutdown, the Kubernetes client and its watches.
 
 pub mod admin;
 pub mod health;
 pub mod kubernetes;
 pub mod logging;
 pub mod shutdown;
+pub mod text;
 pub mod trust;
+pub mod watch;
 
 use std::error::Error;
 

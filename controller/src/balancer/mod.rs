@@ -91,7 +91,7 @@ impl Balancers {
                 (new, if is_new { Priority::Normal } else { Priority::Background })
             }
             Change::Updated { old, new } if is_edit(old, new) => (new, Priority::Edit),
-            Change::Updated { .. } => return,
+            Change::Updated { .. } | Change::Unreadable(_) | Change::Rewound => return,
             Change::Deleted(old) | Change::Vanished(old) => (old, Priority::Edit),
         };
         let key = Key::of(service);

@@ -100,6 +100,9 @@ impl Watch {
     }
 
     fn read(&self) -> Result<KeyPair, String> {
+        if self.cache.is_unreadable(&self.namespace, &self.name) {
+            return Err("cannot be decoded; the controller's log names the field".into());
+        }
         let secret =
             self.cache.get(&self.namespace, &self.name).ok_or("does not exist; create it in this namespace")?;
         if secret.kind != TLS_TYPE {

@@ -1,30 +1,15 @@
-//! A copy of one kind of object, kept current by listing and watching.
-//!
-//! kube's watcher puts no deadline on a list and resumes a silent watch without listing, so this loop is our own.
+//! A copy of one kind of object, kept current by the shared list-and-watch loop.
 
 use std::collections::BTreeMap;
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::StreamExt;
+use hypervisor_process::watch::{Event, Name, Unreadable, Watcher};
 use kube::Resource;
-use kube::api::{ListParams, WatchEvent, WatchParams};
-use kube::core::ListMeta;
 use parking_lot::Mutex;
-use serde::Deserialize;
 use tokio::sync::SetOnce;
-use tokio::time::{Instant, sleep, sleep_until};
-use tracing::warn;
+use tokio::time::Instant;
 
-use super::{ApiError, Cluster, Identity, Object, requests, within};
-
-/// A page of full Nodes is the controller's largest allocation.
-const PAGE: u32 = 100;
-/// How late the API server may be in ending a watch.
-const WATCH_GRACE: Duration = Duration::from_secs(5);
-const FIRST_WAIT: Duration = Duration::from_millis(500);
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
+use super::{ApiError, Cluster, Identity, Object};
 
 /// Which objects to follow. The default is all of them.
 #[derive(Default)]
@@ -45,14 +30,29 @@ pub enum Change<'a, T> {
     /// It is missing from a list, or its name now has another UID. It may have been deleted, but an API server that
     /// has lost its data or was restored looks the same.
     Vanished(&'a Arc<T>),
+    /// Its newest version cannot be decoded. The cache keeps the last good one, if it has one.
+    Unreadable(&'a Name),
+    /// Resource versions have run backwards, as after a restore of etcd, so any object may be older than it was. This
+    /// is told before the other changes of that list, and like them only once the cache holds the whole list.
+    Rewound,
 }
 
 pub struct Cache<T> {
-    slots: Mutex<BTreeMap<Name, Slot<T>>>,
+    content: Mutex<Content<T>>,
     filled: SetOnce<()>,
 }
 
-type Name = (String, String);
+struct Content<T> {
+    slots: BTreeMap<Name, Slot<T>>,
+    unreadable: BTreeMap<Name, Unreadable>,
+}
+
+/// A list whose pages are still arriving. The cache takes it in whole or not at all.
+struct PartialList<T> {
+    started: Instant,
+    objects: Vec<Arc<T>>,
+    unreadable: BTreeMap<Name, Unreadable>,
+}
 
 struct Slot<T> {
     watched: Arc<T>,
@@ -66,26 +66,32 @@ impl<T> Slot<T> {
     }
 }
 
-#[derive(Deserialize)]
-struct Page<T> {
-    metadata: ListMeta,
-    items: Vec<T>,
-}
-
 impl<T> Default for Cache<T> {
     fn default() -> Self {
-        Self { slots: Mutex::default(), filled: SetOnce::new() }
+        let content = Content { slots: BTreeMap::new(), unreadable: BTreeMap::new() };
+        Self { content: Mutex::new(content), filled: SetOnce::new() }
     }
 }
 
 impl<T: Object> Cache<T> {
+    /// If the object [is unreadable](Self::is_unreadable), this is its last good version or `None`.
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<T>> {
-        self.slots.lock().get(&(namespace.to_owned(), name.to_owned())).map(Slot::newest)
+        self.content.lock().slots.get(&Name::new(namespace, name)).map(Slot::newest)
     }
 
     /// In the order of their namespaces and names.
     pub fn all(&self) -> Vec<Arc<T>> {
-        self.slots.lock().values().map(Slot::newest).collect()
+        self.content.lock().slots.values().map(Slot::newest).collect()
+    }
+
+    /// Whether the object exists, but its newest version cannot be decoded.
+    pub fn is_unreadable(&self, namespace: &str, name: &str) -> bool {
+        self.content.lock().unreadable.contains_key(&Name::new(namespace, name))
+    }
+
+    /// Every such object, with the cause.
+    pub fn unreadable(&self) -> Vec<Unreadable> {
+        self.content.lock().unreadable.values().cloned().collect()
     }
 
     /// Waits for the first complete list. Until then, an empty cache says nothing.
@@ -93,10 +99,10 @@ impl<T: Object> Cache<T> {
         self.filled.wait().await;
     }
 
-    /// Takes in the reply to a write, so that the next pass cannot see the object as it was before.
+    /// Takes in the reply to a write, so that the next reconcile cannot see the object as it was before.
     pub fn absorb(&self, written: T) -> Arc<T> {
         let written = Arc::new(written);
-        if let Some(slot) = self.slots.lock().get_mut(&name(&*written))
+        if let Some(slot) = self.content.lock().slots.get_mut(&name(&*written))
             && supersedes(written.id(), slot.newest().id())
         {
             slot.written = Some((written.clone(), Instant::now()));
@@ -106,118 +112,113 @@ impl<T: Object> Cache<T> {
 
     /// Keeps the cache current, for ever, and reports each change once it can be read from the cache.
     pub async fn follow(&self, cluster: &Cluster, scope: &Scope, changed: impl Fn(Change<T>)) {
-        let mut wait = FIRST_WAIT;
-        loop {
-            let started = Instant::now();
-            let error = match self.list(cluster, scope, &changed).await {
-                Ok(version) => self.watch(cluster, scope, version, &changed).await,
-                Err(error) => error,
-            };
-            warn!(%error, "will list again");
-            if started.elapsed() > 3 * LONGEST_WAIT {
-                wait = FIRST_WAIT;
+        let mut list = None;
+        watcher::<T>(cluster, scope).follow(move |event| self.handle(event, &mut list, &changed)).await;
+    }
+
+    /// Replaces the content, but only once every page has arrived.
+    pub async fn list(&self, cluster: &Cluster, scope: &Scope, changed: impl Fn(Change<T>)) -> Result<(), ApiError> {
+        let mut list = None;
+        let listed = watcher::<T>(cluster, scope).list(move |event| self.handle(event, &mut list, &changed)).await;
+        listed.map_err(|error| ApiError::of_list(&T::Kind::plural(&()), error))
+    }
+
+    /// `list` is `Some` while a list is arriving.
+    fn handle(&self, event: Event<T>, list: &mut Option<PartialList<T>>, changed: &impl Fn(Change<T>)) {
+        match (event, list.as_mut()) {
+            (Event::Init, _) => {
+                *list = Some(PartialList { started: Instant::now(), objects: Vec::new(), unreadable: BTreeMap::new() });
             }
-            sleep(wait.mul_f64(1.0 - fastrand::f64() / 4.0)).await;
-            wait = (wait * 2).min(LONGEST_WAIT);
+            (Event::InitApply(object), Some(list)) => list.objects.push(Arc::new(object)),
+            (Event::Unreadable(object), Some(list)) => drop(list.unreadable.insert(object.name.clone(), object)),
+            (Event::InitDone(listing), _) => {
+                if let Some(list) = list.take() {
+                    self.replace(list, listing.rewound, changed);
+                }
+            }
+            (Event::Failed(_), _) => *list = None,
+            (Event::Apply(object) | Event::InitApply(object), _) => self.put(object, changed),
+            (Event::Unreadable(object), None) => self.mark_unreadable(&object, changed),
+            (Event::Delete { name, uid }, _) => self.remove(&name, &uid, changed),
         }
     }
 
-    /// Replaces the content, but only once every page has arrived. Returns the version to watch from.
-    pub async fn list(
-        &self,
-        cluster: &Cluster,
-        scope: &Scope,
-        changed: impl Fn(Change<T>),
-    ) -> Result<String, ApiError> {
-        let started = Instant::now();
-        let mut params = ListParams { field_selector: scope.fields.clone(), ..ListParams::default().limit(PAGE) };
-        let mut listed = BTreeMap::new();
-        let version = loop {
-            let page: Page<T> = cluster.send::<T, _>("list", requests::<T>(&scope.namespace).list(&params)).await?;
-            listed.extend(page.items.into_iter().map(|object| (name(&object), Arc::new(object))));
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                break page.metadata.resource_version.unwrap_or_default();
-            }
-        };
-
+    fn replace(&self, list: PartialList<T>, mut rewound: bool, changed: impl Fn(Change<T>)) {
         let mut pairs = Vec::new();
-        {
-            let mut slots = self.slots.lock();
-            let mut before = std::mem::take(&mut *slots);
-            for (name, new) in listed {
-                let (old, written) = before.remove(&name).map(|slot| (slot.watched, slot.written)).unzip();
-                // A list outranks what was written before it began, since restoring etcd turns versions back.
-                let written = written.flatten().filter(|(ours, at)| *at > started && supersedes(ours.id(), new.id()));
-                slots.insert(name, Slot { watched: new.clone(), written });
-                pairs.push((old, Some(new)));
+        let mut content = self.content.lock();
+        let mut before = std::mem::take(&mut content.slots);
+        for new in list.objects {
+            let mut slot = Slot { watched: new.clone(), written: None };
+            let mut old = None;
+            if let Some(mut known) = before.remove(&name(&*new)) {
+                // Only a write that ended after the list began may be newer than the list. If any other version is,
+                // etcd was restored, even though the list's own version may have caught up since.
+                let concurrent = known.written.take_if(|(_, at)| *at > list.started);
+                rewound |= supersedes(known.newest().id(), new.id());
+                slot.written = concurrent.filter(|(ours, _)| supersedes(ours.id(), new.id()));
+                old = Some(known.watched);
             }
-            pairs.extend(before.into_values().map(|slot| (Some(slot.newest()), None)));
+            content.slots.insert(name(&*new), slot);
+            pairs.push((old, Some(new)));
+        }
+        for (name, slot) in before {
+            if list.unreadable.get(&name).is_some_and(|object| object.uid == slot.watched.id().uid) {
+                content.slots.insert(name, slot);
+            } else {
+                pairs.push((Some(slot.newest()), None));
+            }
+        }
+        let unreadable: Vec<_> = list.unreadable.keys().cloned().collect();
+        let were_unreadable = std::mem::replace(&mut content.unreadable, list.unreadable);
+        drop(content);
+
+        if rewound {
+            changed(Change::Rewound);
         }
         for (old, new) in pairs {
             report(old.as_ref(), new.as_ref(), &changed);
         }
+        for name in unreadable.iter().filter(|name| !were_unreadable.contains_key(name)) {
+            changed(Change::Unreadable(name));
+        }
         self.filled.set(()).ok();
-        Ok(version)
     }
 
-    /// Runs one watch after another, until one fails.
-    async fn watch(
-        &self,
-        cluster: &Cluster,
-        scope: &Scope,
-        mut version: String,
-        changed: impl Fn(Change<T>),
-    ) -> ApiError {
-        // kube refuses a timeout of 295 seconds or more.
-        let seconds = u32::try_from(cluster.watch_timeout.as_secs()).unwrap_or(u32::MAX).clamp(1, 290);
-        let params = WatchParams { field_selector: scope.fields.clone(), ..WatchParams::default().timeout(seconds) };
-        let action = format!("watch {}", T::Kind::plural(&()));
-        loop {
-            let started = Instant::now();
-            let one_watch = async {
-                let request = requests::<T>(&scope.namespace).watch(&params, &version);
-                let events = cluster.client.request_events::<T>(request.map_err(kube::Error::BuildRequest)?).await?;
-                let mut events = pin!(events);
-                while let Some(event) = events.next().await {
-                    version = match event? {
-                        WatchEvent::Added(object) | WatchEvent::Modified(object) => self.put(object, &changed),
-                        WatchEvent::Deleted(object) => self.remove(&object, &changed),
-                        WatchEvent::Bookmark(bookmark) => bookmark.metadata.resource_version,
-                        WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
-                    };
-                }
-                Ok(())
-            };
-            if let Err(error) = within(Duration::from_secs(seconds.into()) + WATCH_GRACE, &action, one_watch).await {
-                return error;
-            }
-            // A server that ends each watch at once must not make this spin.
-            sleep_until(started + FIRST_WAIT).await;
-        }
-    }
-
-    fn put(&self, object: T, changed: impl Fn(Change<T>)) -> String {
-        let new = Arc::new(object);
-        let old = {
-            let mut slots = self.slots.lock();
-            let (old, written) = slots.remove(&name(&*new)).map(|slot| (slot.watched, slot.written)).unzip();
-            let written = written.flatten().filter(|(ours, _)| supersedes(ours.id(), new.id()));
-            slots.insert(name(&*new), Slot { watched: new.clone(), written });
-            old
-        };
+    fn put(&self, object: T, changed: impl Fn(Change<T>)) {
+        let (name, new) = (name(&object), Arc::new(object));
+        let mut content = self.content.lock();
+        let (old, written) = content.slots.remove(&name).map(|slot| (slot.watched, slot.written)).unzip();
+        let written = written.flatten().filter(|(ours, _)| supersedes(ours.id(), new.id()));
+        content.unreadable.remove(&name);
+        content.slots.insert(name, Slot { watched: new.clone(), written });
+        drop(content);
         report(old.as_ref(), Some(&new), changed);
-        new.id().resource_version.clone()
     }
 
-    fn remove(&self, object: &T, changed: impl Fn(Change<T>)) -> String {
-        let old = self.slots.lock().remove(&name(object));
-        match old.map(|slot| slot.newest()) {
-            Some(old) if old.id().uid == object.id().uid => changed(Change::Deleted(&old)),
-            old => report(old.as_ref(), None, changed),
+    fn mark_unreadable(&self, object: &Unreadable, changed: impl Fn(Change<T>)) {
+        let is_news = self.content.lock().unreadable.insert(object.name.clone(), object.clone()).is_none();
+        if is_news {
+            changed(Change::Unreadable(&object.name));
         }
-        object.id().resource_version.clone()
     }
+
+    fn remove(&self, name: &Name, uid: &str, changed: impl Fn(Change<T>)) {
+        let mut content = self.content.lock();
+        content.unreadable.remove(name);
+        let old = content.slots.remove(name).map(|slot| slot.newest());
+        drop(content);
+        match old {
+            Some(old) if old.id().uid == uid => changed(Change::Deleted(&old)),
+            Some(old) => changed(Change::Vanished(&old)),
+            None => {}
+        }
+    }
+}
+
+fn watcher<T: Object>(cluster: &Cluster, scope: &Scope) -> Watcher {
+    Watcher::namespaced::<T::Kind>(cluster.client.clone(), &cluster.watches, &scope.namespace)
+        .fields(scope.fields.clone())
+        .renew_every(cluster.watch_timeout)
 }
 
 fn report<T: Object>(old: Option<&Arc<T>>, new: Option<&Arc<T>>, changed: impl Fn(Change<T>)) {
@@ -228,7 +229,7 @@ fn report<T: Object>(old: Option<&Arc<T>>, new: Option<&Arc<T>>, changed: impl F
 }
 
 fn name(object: &impl Object) -> Name {
-    (object.id().namespace.clone(), object.id().name.clone())
+    Name::new(&object.id().namespace, &object.id().name)
 }
 
 /// Versions are decimal numbers that grow, so the longer is the later.
@@ -239,6 +240,8 @@ fn supersedes(a: &Identity, b: &Identity) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use hypervisor_process::watch::{Error, Listing};
+
     use super::*;
     use crate::cluster::Node;
 
@@ -247,30 +250,95 @@ mod tests {
         serde_json::from_value(serde_json::json!({"metadata": metadata})).unwrap()
     }
 
-    #[test]
-    fn a_lagging_watch_does_not_hide_our_own_write() {
+    fn unreadable(uid: &str) -> Event<Node> {
+        Event::Unreadable(Unreadable { name: Name::new("", "a"), uid: uid.into(), cause: "odd".into() })
+    }
+
+    fn delete(uid: &str) -> Event<Node> {
+        Event::Delete { name: Name::new("", "a"), uid: uid.into() }
+    }
+
+    fn list(items: impl IntoIterator<Item = Event<Node>>) -> Vec<Event<Node>> {
+        [Event::Init].into_iter().chain(items).chain([Event::InitDone(Listing::default())]).collect()
+    }
+
+    /// The changes that the events bring about.
+    fn feed(cache: &Cache<Node>, events: impl IntoIterator<Item = Event<Node>>) -> Vec<String> {
+        let (seen, mut list) = (Mutex::new(Vec::new()), None);
+        let note = |change: Change<Node>| {
+            seen.lock().push(match change {
+                Change::Added(node) => format!("added {}", node.id.uid),
+                Change::Updated { new, .. } => format!("updated {}", new.id.uid),
+                Change::Deleted(node) => format!("deleted {}", node.id.uid),
+                Change::Vanished(node) => format!("vanished {}", node.id.uid),
+                Change::Unreadable(name) => format!("unreadable {name}"),
+                Change::Rewound => "rewound".into(),
+            });
+        };
+        for event in events {
+            cache.handle(event, &mut list, &note);
+        }
+        seen.into_inner()
+    }
+
+    fn holding(node: Node) -> Cache<Node> {
         let cache = Cache::default();
-        let version = || cache.get("", "a").map(|node: Arc<Node>| node.id.resource_version.clone());
-        cache.put(node("u", 8), |_| {});
-        cache.absorb(node("u", 10));
-        cache.put(node("u", 9), |_| {});
-        assert_eq!(version().unwrap(), "10");
-        cache.put(node("u", 11), |_| {});
-        assert_eq!(version().unwrap(), "11");
-        cache.remove(&node("u", 13), |_| {});
-        cache.absorb(node("u", 12));
-        assert_eq!(version(), None);
+        feed(&cache, [Event::Apply(node)]);
+        cache
+    }
+
+    fn version(cache: &Cache<Node>) -> Option<u32> {
+        cache.get("", "a").map(|node| node.id.resource_version.parse().unwrap())
     }
 
     #[test]
-    fn a_new_uid_under_the_same_name_is_a_removal_and_an_addition() {
-        let (cache, seen) = (Cache::default(), Mutex::new(Vec::new()));
-        cache.put(node("old", 1), |_| {});
-        cache.put(node("new", 2), |change| match change {
-            Change::Vanished(node) => seen.lock().push(format!("-{}", node.id.uid)),
-            Change::Added(node) => seen.lock().push(format!("+{}", node.id.uid)),
-            _ => panic!("neither an update nor a deletion"),
-        });
-        assert_eq!(*seen.lock(), ["-old", "+new"]);
+    fn a_lagging_watch_does_not_hide_our_own_write() {
+        let cache = holding(node("u", 8));
+        cache.absorb(node("u", 10));
+        feed(&cache, [Event::Apply(node("u", 9))]);
+        assert_eq!(version(&cache), Some(10));
+        feed(&cache, [Event::Apply(node("u", 11))]);
+        assert_eq!(version(&cache), Some(11));
+        feed(&cache, [delete("u")]);
+        cache.absorb(node("u", 12));
+        assert_eq!(version(&cache), None);
+    }
+
+    #[test]
+    fn only_a_watch_event_with_the_same_uid_is_a_deletion() {
+        for (events, expected) in [
+            (vec![delete("old")], vec!["deleted old"]),
+            (vec![delete("new")], vec!["vanished old"]),
+            (list([]), vec!["vanished old"]),
+            (list([Event::InitApply(node("new", 2))]), vec!["vanished old", "added new"]),
+            (list([unreadable("new")]), vec!["vanished old", "unreadable a"]),
+            (vec![Event::Init, Event::Failed(Error::Malformed)], vec![]),
+        ] {
+            assert_eq!(feed(&holding(node("old", 1)), events), expected);
+        }
+    }
+
+    #[test]
+    fn an_unreadable_object_keeps_its_last_good_version_until_it_is_mended() {
+        for events in [vec![unreadable("u")], list([unreadable("u")])] {
+            let cache = holding(node("u", 1));
+            assert_eq!(feed(&cache, events), ["unreadable a"]);
+            assert!(feed(&cache, list([unreadable("u")])).is_empty());
+            assert_eq!((version(&cache), cache.is_unreadable("", "a")), (Some(1), true));
+            assert_eq!(feed(&cache, [Event::Apply(node("u", 3))]), ["updated u"]);
+            assert_eq!((version(&cache), cache.is_unreadable("", "a")), (Some(3), false));
+        }
+    }
+
+    #[test]
+    fn a_list_that_turns_versions_back_says_so_first_and_outranks_our_own_write() {
+        let cache = holding(node("u", 8));
+        cache.absorb(node("u", 10));
+        assert_eq!(feed(&cache, list([Event::InitApply(node("u", 9))])), ["rewound", "updated u"]);
+        assert_eq!(version(&cache), Some(9));
+
+        let mut rewound = Listing::default();
+        rewound.rewound = true;
+        assert_eq!(feed(&cache, [Event::Init, Event::InitDone(rewound)]), ["rewound", "vanished u"]);
     }
 }

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use hypervisor_process::kubernetes::{self, ConnectError};
+use hypervisor_process::watch::{self, Monitor};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{Api, DeleteParams, GetParams, ListParams, Patch, PatchParams, Preconditions};
 use kube::core::Request;
@@ -46,12 +47,13 @@ pub struct Identity {
 pub struct Cluster {
     pub client: kube::Client,
     pub watch_timeout: Duration,
+    pub watches: Monitor,
 }
 
 impl Cluster {
     pub async fn connect(flags: &Flags) -> Result<Self, ConnectError> {
         let client = kubernetes::connect(flags.kubeconfig.as_deref(), flags.master.as_deref()).await?;
-        Ok(Self { client, watch_timeout: flags.pace.watch_timeout })
+        Ok(Self { client, watch_timeout: flags.pace.watch_timeout, watches: Monitor::default() })
     }
 
     pub async fn get<T: Object>(&self, id: &Identity) -> Result<T, ApiError> {
@@ -123,16 +125,11 @@ pub async fn within<T>(
     action: &str,
     call: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, ApiError> {
-    let (code, cause) = match tokio::time::timeout(limit, call).await {
-        Ok(Ok(reply)) => return Ok(reply),
-        Ok(Err(kube::Error::Api(status))) => (Some(status.code), status.message),
-        Ok(Err(error)) => {
-            let root = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
-            (None, root.map(ToString::to_string).unwrap_or_default())
-        }
-        Err(_) => (None, format!("the API server did not answer within {limit:?}")),
+    let Ok(reply) = tokio::time::timeout(limit, call).await else {
+        let cause = format!("the API server did not answer within {limit:?}");
+        return Err(ApiError { action: action.to_owned(), code: None, cause });
     };
-    Err(ApiError { action: action.to_owned(), code, cause })
+    reply.map_err(|error| ApiError::new(action, error))
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -144,6 +141,22 @@ pub struct ApiError {
 }
 
 impl ApiError {
+    fn new(action: &str, error: kube::Error) -> Self {
+        let (code, cause) = match error {
+            kube::Error::Api(status) => (Some(status.code), status.message),
+            other => (None, kubernetes::explain(&other)),
+        };
+        Self { action: action.to_owned(), code, cause }
+    }
+
+    fn of_list(resource: &str, error: watch::Error) -> Self {
+        let action = format!("list {resource}");
+        match error {
+            watch::Error::Call(error) => Self::new(&action, *error),
+            other => Self { action, code: None, cause: other.to_string() },
+        }
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.code == Some(404)
     }

@@ -48,6 +48,20 @@ impl Nodes {
             Change::Added(new) => (None, Some(new)),
             Change::Updated { old, new } => (Some(old), Some(new)),
             Change::Deleted(old) | Change::Vanished(old) => (Some(old), None),
+            Change::Unreadable(name) => {
+                if let Some(node) = self.context.nodes.get("", &name.name) {
+                    let note = "The controller cannot decode the Node, and goes by its last good version";
+                    self.announce(&node, Notice::warning("NodeUnreadable", note));
+                }
+                return;
+            }
+            Change::Rewound => {
+                // A restored Node may have addresses and taints that its instance has outlived.
+                for node in self.context.nodes.all() {
+                    self.queue.push(node.id.name.clone(), Priority::Background);
+                }
+                return;
+            }
         };
         let is_waiting = |node: Option<&Arc<Node>>| node.is_some_and(|node| node.has_taint(UNINITIALIZED_TAINT));
         self.context.metrics.uninitialized_nodes.inc_by(i64::from(is_waiting(new)) - i64::from(is_waiting(old)));

@@ -216,6 +216,12 @@ impl Replica {
         Ok(self.client.get(self.http_url(path)).send().await?.status().as_u16())
     }
 
+    /// The status of `/readyz`, and what it says.
+    pub async fn readiness(&self) -> Result<(u16, String)> {
+        let reply = self.client.get(self.http_url("/readyz")).send().await?;
+        Ok((reply.status().as_u16(), reply.text().await?))
+    }
+
     pub async fn metrics(&self) -> Result<String> {
         let text = self.client.get(self.http_url("/metrics")).send().await?.error_for_status()?.text().await?;
         match secrecy::leak(&text) {

@@ -9,6 +9,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use arc_swap::ArcSwapOption;
+use hypervisor_process::watch::Monitor;
 use prometheus_client::{metrics::gauge::Gauge, registry::Registry};
 use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
@@ -52,6 +53,7 @@ pub async fn resolver(
     args: &Args,
     client: kube::Client,
     namespace: &str,
+    watches: &Monitor,
     registry: &mut Registry,
 ) -> anyhow::Result<Arc<dyn ResolvesServerCert>> {
     let served = Arc::new(Served::default());
@@ -62,7 +64,7 @@ pub async fn resolver(
     );
     match args.tls_cert_file.clone().zip(args.tls_key_file.clone()) {
         Some((certificate, key)) => files::follow(certificate, key, served.clone()).await?,
-        None => renewal::start(args, client, namespace, served.clone()).await?,
+        None => renewal::start(args, client, namespace, watches, served.clone()).await?,
     }
     Ok(served)
 }

@@ -2,10 +2,11 @@
 //!
 //! Every replica does this. None leads: each write names the version that it read, so one wins and the rest read again.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
-use futures::{StreamExt, stream};
+use hypervisor_core::backoff::Backoff;
+use hypervisor_process::watch::{Event, Monitor, Watcher};
 use k8s_openapi::{
     ByteString,
     api::{
@@ -16,10 +17,13 @@ use k8s_openapi::{
 use kube::{
     Api, Client,
     api::{ObjectMeta, Patch, PatchParams, PostParams},
-    runtime::{WatchStreamExt, watcher::watch_object},
 };
+use serde::de::IgnoredAny;
 use serde_json::json;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout},
+};
 
 use super::{
     Args, Served,
@@ -35,7 +39,17 @@ const STARTUP_PATIENCE: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(200);
 
 /// Returns once a certificate is served and published, and goes on renewing it.
-pub(super) async fn start(args: &Args, client: Client, namespace: &str, served: Arc<Served>) -> anyhow::Result<()> {
+pub(super) async fn start(
+    args: &Args,
+    client: Client,
+    namespace: &str,
+    monitor: &Monitor,
+    served: Arc<Served>,
+) -> anyhow::Result<()> {
+    let watchers = [
+        Watcher::namespaced::<Secret>(client.clone(), monitor, namespace).named(&args.tls_secret),
+        Watcher::all::<ValidatingWebhookConfiguration>(client.clone(), monitor).named(&args.webhook_configuration),
+    ];
     let mut renewal = Renewal {
         args: args.clone(),
         secrets: Api::namespaced(client.clone(), namespace),
@@ -54,7 +68,16 @@ pub(super) async fn start(args: &Args, client: Client, namespace: &str, served: 
         }
         sleep(PAUSE).await;
     }
-    tokio::spawn(renewal.run());
+    let changed = Arc::new(Notify::new());
+    for watcher in watchers {
+        let changed = changed.clone();
+        tokio::spawn(watcher.follow(move |event: Event<IgnoredAny>| {
+            if matches!(event, Event::InitDone(_) | Event::Apply(_) | Event::Delete { .. }) {
+                changed.notify_one();
+            }
+        }));
+    }
+    tokio::spawn(renewal.run(changed));
     Ok(())
 }
 
@@ -70,22 +93,19 @@ struct Renewal {
 }
 
 impl Renewal {
-    async fn run(mut self) {
-        // The watches only cut a wait short. Each round reads afresh, so a watch that goes silent delays, at worst.
-        let secret = watch_object(self.secrets.clone(), &self.args.tls_secret);
-        let configuration = watch_object(self.configurations.clone(), &self.args.webhook_configuration);
-        let changes = stream::select(secret.default_backoff().map(drop), configuration.default_backoff().map(drop));
-        let mut changes = pin!(changes.ready_chunks(64));
+    /// `changed` only cuts a wait short. Each round reads afresh, so a watch that goes silent delays, at worst.
+    async fn run(mut self, changed: Arc<Notify>) {
         let period = overlap(self.args.tls_validity) / 4;
-        let (mut wait, mut backoff) = (period, PAUSE);
+        let retry = Backoff { first: PAUSE, limit: period };
+        let (mut wait, mut failures) = (period, 0);
         loop {
-            let _ = timeout(wait, changes.next()).await;
-            (wait, backoff) = match self.round().await {
-                Ok(()) => (period, PAUSE),
-                Err(error) if lost_a_race(&error) => (Duration::ZERO, PAUSE),
+            let _ = timeout(wait, changed.notified()).await;
+            (wait, failures) = match self.round().await {
+                Ok(()) => (period, 0),
+                Err(error) if lost_a_race(&error) => (Duration::ZERO, 0),
                 Err(error) => {
                     tracing::warn!(error = format!("{error:#}"), "cannot keep the certificate current");
-                    (backoff, (backoff * 2).min(period))
+                    (retry.delay(failures, fastrand::f64()), failures.saturating_add(1))
                 }
             };
             sleep(PAUSE).await;

@@ -114,12 +114,22 @@ impl Args {
         }
         let client = kubernetes::connect(self.kubeconfig.as_deref(), None).await?;
         let (listener, address) = admin::listen(self.listen, "--listen").await?;
-        let certificate =
-            certificates::resolver(&self.certificates, client.clone(), &self.namespace, &mut registry).await?;
+        let certificate = certificates::resolver(
+            &self.certificates,
+            client.clone(),
+            &self.namespace,
+            &metrics.watches,
+            &mut registry,
+        )
+        .await?;
 
         let health = Health::new(shutdown);
         let [compiled, cluster_read, policies_loaded] =
             ["built-in policies", "Services and namespaces", "AnnotationPolicies"].map(|name| health.gate(name));
+        // Every replica sees the same API server. If they all left the Service for it, no edit would be admitted, not
+        // even the one that mends an unreadable object.
+        let watches = metrics.watches.clone();
+        health.warn_when("watches", move || watches.check());
         admin::serve(self.http_address, health, registry).await?;
 
         let host = Arc::new(Host::for_server(MAX_CALLS, self.compile_timeout)?);

@@ -12,21 +12,15 @@ mod roll;
 mod status;
 mod worker;
 
-use std::{
-    collections::{HashMap, HashSet},
-    net::SocketAddr,
-    sync::Arc,
-};
+use std::{collections::HashMap, net::SocketAddr, sync::Arc};
 
 use arc_swap::ArcSwap;
-use kube::{
-    Api, Client, ResourceExt,
-    runtime::watcher::{Config, Event},
-};
+use hypervisor_process::watch::{Event, Listing, Watcher};
+use kube::{Client, ResourceExt};
 use tokio_util::sync::CancellationToken;
 
 use self::{loader::Loader, resource::AnnotationPolicy, roll::Roll, worker::Worker};
-use crate::{engine::Engine, facts::LiveFacts, host::Host, lane::SlowLane, metrics::Metrics, watch::follow};
+use crate::{engine::Engine, facts::LiveFacts, host::Host, lane::SlowLane, metrics::Metrics};
 
 pub(crate) struct Context {
     pub client: Client,
@@ -60,21 +54,11 @@ impl Shipping {
             loader: Arc::new(Loader::new(context.clone())),
             members: roll.members(),
             by_name: HashMap::new(),
-            listed: HashSet::new(),
             restored: restored.clone(),
             context: context.clone(),
         };
-        tokio::spawn(follow(Api::all(context.client.clone()), Config::default(), move |event| match event {
-            Ok(event) => workers.handle(event),
-            // Deleting the CRD deletes every policy.
-            Err(error) if error.is_not_found() => {
-                workers.handle(Event::Init);
-                workers.handle(Event::InitDone);
-            }
-            // Waiting will not grant the right, and the built-ins are better than nothing.
-            Err(error) if error.code == Some(403) => workers.restored.cancel(),
-            Err(_) => {}
-        }));
+        let watcher = Watcher::all::<AnnotationPolicy>(context.client.clone(), &context.metrics.watches);
+        tokio::spawn(watcher.may_be_undefined().follow(move |event| workers.handle(event)));
         restored.cancelled().await;
         Self { roll }
     }
@@ -90,20 +74,15 @@ struct Workers {
     loader: Arc<Loader>,
     members: roll::Members,
     by_name: HashMap<String, Worker>,
-    listed: HashSet<String>,
     restored: CancellationToken,
 }
 
 impl Workers {
     fn handle(&mut self, event: Event<AnnotationPolicy>) {
         match event {
-            Event::Init => self.listed.clear(),
-            Event::InitApply(policy) => {
-                self.listed.insert(policy.name_any());
-                self.apply(policy);
-            }
-            Event::InitDone => {
-                self.by_name.retain(|name, _| self.listed.contains(name));
+            Event::InitApply(policy) | Event::Apply(policy) => self.apply(policy),
+            Event::InitDone(listing) => {
+                self.by_name.retain(|name, _| listing.contains("", name));
                 let (starts, restored): (Vec<_>, _) =
                     (self.by_name.values().map(Worker::started).collect(), self.restored.clone());
                 tokio::spawn(async move {
@@ -111,8 +90,12 @@ impl Workers {
                     restored.cancel();
                 });
             }
-            Event::Apply(policy) => self.apply(policy),
-            Event::Delete(policy) => drop(self.by_name.remove(&policy.name_any())),
+            Event::Delete { name, .. } => drop(self.by_name.remove(&name.name)),
+            // Deleting the CRD deletes every policy.
+            Event::Failed(error) if error.code() == Some(404) => self.handle(Event::InitDone(Listing::default())),
+            // Waiting will not grant the right, and the built-ins are better than nothing.
+            Event::Failed(error) if error.code() == Some(403) => self.restored.cancel(),
+            Event::Init | Event::Unreadable(_) | Event::Failed(_) => {}
         }
     }
 

@@ -6,11 +6,11 @@ use std::{
     time::Duration,
 };
 
+use hypervisor_process::watch::{Event, Watcher};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
     Api, ResourceExt,
     api::{ObjectMeta, Patch, PatchParams, PostParams},
-    runtime::watcher::{Config, Event},
 };
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
@@ -22,7 +22,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Context;
-use crate::watch::{ApiError, call, follow};
+use crate::watch::{ApiError, call};
 
 const LEASE: &str = "hypervisor-webhook-replicas";
 const PREFIX: &str = "replicas.lb.hypervisor.io/";
@@ -56,10 +56,11 @@ impl Roll {
         });
         let mut last = shared.beat(None).await;
         let this = shared.clone();
+        let watcher =
+            Watcher::namespaced::<Lease>(context.client.clone(), &context.metrics.watches, &context.namespace);
         let beating = tokio::spawn(async move {
-            let config = Config::default().fields(&format!("metadata.name={LEASE}"));
-            let watching = follow(this.api.clone(), config, |event| {
-                if let Ok(Event::Apply(lease) | Event::InitApply(lease)) = event {
+            let watching = watcher.named(LEASE).follow(|event| {
+                if let Event::Apply(lease) | Event::InitApply(lease) = event {
                     this.read(&lease);
                 }
             });

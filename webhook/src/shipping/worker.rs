@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use hypervisor_core::backoff::Backoff;
 use kube::{Api, ResourceExt, api::PostParams};
 use parking_lot::Mutex;
 use tokio::{
@@ -21,8 +22,7 @@ use super::{
 use crate::{engine::Engine, host::Module, watch::call};
 
 /// A ConfigMap is often applied a moment after the policy that names it.
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
+const RETRY: Backoff = Backoff { first: Duration::from_millis(250), limit: Duration::from_secs(30) };
 /// How long a starting replica waits for a policy that has never loaded.
 const FIRST_LOAD_PATIENCE: Duration = Duration::from_secs(3);
 const SHORTEST_AUDIT_PAUSE: Duration = Duration::from_secs(5);
@@ -137,8 +137,8 @@ impl Shared {
 
     /// Tries one generation until it is in force or hopeless, and then waits for ever.
     async fn load(&self, policy: &AnnotationPolicy) {
-        let (generation, mut pause) = (policy.metadata.generation.unwrap_or_default(), FIRST_RETRY);
-        loop {
+        let generation = policy.metadata.generation.unwrap_or_default();
+        for attempt in 0.. {
             let running =
                 self.progress.borrow().running.as_ref().map(|version| (version.generation, version.module.clone()));
             let loaded = match running.unzip() {
@@ -161,8 +161,7 @@ impl Shared {
             if !problem.is_some_and(|problem| problem.may_pass()) {
                 return std::future::pending().await;
             }
-            sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_RETRY);
+            sleep(RETRY.delay(attempt, fastrand::f64())).await;
         }
     }
 

@@ -10,6 +10,7 @@ mod odd_objects;
 mod outages;
 mod settings;
 mod splits;
+mod watches;
 
 use std::time::Duration;
 

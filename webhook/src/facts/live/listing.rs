@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use hypervisor_core::backoff::Backoff;
 use tokio::{
     sync::watch,
     time::{Instant, timeout},
@@ -14,7 +15,7 @@ const RECENT: Duration = Duration::from_secs(2);
 /// How long a request waits for such a reading.
 const PATIENCE: Duration = Duration::from_millis(700);
 const PERIOD: Duration = Duration::from_mins(1);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
+const RETRY: Backoff = Backoff { first: RECENT, limit: Duration::from_secs(30) };
 
 pub(super) struct Cached<T> {
     state: watch::Receiver<State<T>>,
@@ -47,7 +48,7 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> Cached<T> {
                         tracing::warn!(listing = name, %reason, "cannot read the account; nothing is refused for it");
                     }
                     failures += 1;
-                    (RECENT * failures).min(LONGEST_RETRY)
+                    RETRY.delay(failures - 1, fastrand::f64())
                 } else {
                     if std::mem::take(&mut failures) > 0 {
                         tracing::info!(listing = name, "the account can be read again");

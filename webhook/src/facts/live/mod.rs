@@ -3,14 +3,14 @@
 mod listing;
 mod services;
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::api::{coordination::v1::Lease, core::v1::Namespace};
-use kube::{
-    Api, Client, ResourceExt,
-    core::PartialObjectMeta,
-    runtime::watcher::{Config, Event},
+use hypervisor_process::watch::{Event, Watcher};
+use k8s_openapi::api::{
+    coordination::v1::Lease,
+    core::v1::{Namespace, Service},
 };
+use kube::{Api, Client, ResourceExt, core::PartialObjectMeta};
 use parking_lot::Mutex;
 use tokio::{
     sync::watch,
@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::listing::Cached;
 use super::{Account, Addresses, CONTROLLER_LEASE, Facts, Plans, acting_controller};
-use crate::{host::contract::Controller, metrics::Metrics, watch::follow};
+use crate::{host::contract::Controller, metrics::Metrics};
 
 const NAMESPACE_DEADLINE: Duration = Duration::from_millis(500);
 const NAMESPACE_PAUSE: Duration = Duration::from_secs(10);
@@ -59,8 +59,10 @@ impl LiveFacts {
             changes: watch::Sender::default(),
         });
         let [services, namespaces, lease] = [(); 3].map(|()| CancellationToken::new());
-        tokio::spawn(services::keep_current(live.clone(), client.clone(), services.clone()));
-        tokio::spawn(live.clone().follow_namespaces(namespaces.clone()));
+        let all_services = Watcher::all::<Service>(client.clone(), &metrics.watches);
+        let all_namespaces = Watcher::all::<Namespace>(client.clone(), &metrics.watches);
+        tokio::spawn(services::keep_current(live.clone(), all_services, services.clone()));
+        tokio::spawn(live.clone().follow_namespaces(all_namespaces, namespaces.clone()));
         tokio::spawn(live.clone().follow_lease(client.clone(), metrics.clone(), lease.clone()));
         let mut first_reading = live.snapshot();
         tokio::join!(
@@ -110,31 +112,24 @@ impl LiveFacts {
         }
     }
 
-    async fn follow_namespaces(self: Arc<Self>, read: CancellationToken) {
+    async fn follow_namespaces(self: Arc<Self>, watcher: Watcher, read: CancellationToken) {
         let cluster = &self.fixed.cluster;
-        let mut listed = HashSet::new();
-        follow(self.namespaces.clone(), Config::default(), |event| {
-            match event {
-                Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitApply(namespace)) => {
-                    cluster.put_namespace(&namespace.name_any(), namespace.labels().clone());
-                    listed.insert(namespace.name_any());
+        watcher
+            .follow(|event: Event<PartialObjectMeta<Namespace>>| {
+                match event {
+                    Event::InitApply(namespace) | Event::Apply(namespace) => {
+                        cluster.put_namespace(&namespace.name_any(), namespace.labels().clone());
+                    }
+                    Event::InitDone(listing) => {
+                        cluster.retain_namespaces(|name| listing.contains("", name));
+                        read.cancel();
+                    }
+                    Event::Delete { name: gone, .. } => cluster.retain_namespaces(|name| name != gone.name),
+                    Event::Init | Event::Unreadable(_) | Event::Failed(_) => return,
                 }
-                Ok(Event::InitDone) => {
-                    let listed = std::mem::take(&mut listed);
-                    cluster.retain_namespaces(|name| listed.contains(name));
-                    read.cancel();
-                }
-                Ok(Event::Apply(namespace)) => cluster.put_namespace(&namespace.name_any(), namespace.labels().clone()),
-                Ok(Event::Delete(namespace)) => {
-                    let gone = namespace.name_any();
-                    cluster.retain_namespaces(|name| name != gone);
-                }
-                Err(_) => return,
-            }
-            self.changes.send_replace(());
-        })
-        .await;
+                self.changes.send_replace(());
+            })
+            .await;
     }
 
     async fn follow_lease(self: Arc<Self>, client: Client, metrics: Arc<Metrics>, read: CancellationToken) {
@@ -143,30 +138,29 @@ impl LiveFacts {
             return read.cancel();
         }
         let (namespace, name) = CONTROLLER_LEASE;
-        let config = Config::default().fields(&format!("metadata.name={name}"));
-        let mut listed = Controller::Unknown;
-        follow(Api::<Lease>::namespaced(client, namespace), config, |event| {
-            let controller = match event {
-                Ok(Event::Init) => return listed = Controller::Unknown,
-                Ok(Event::InitApply(lease)) => return listed = acting_controller(&lease),
-                Ok(Event::InitDone) => listed,
-                Ok(Event::Apply(lease)) => acting_controller(&lease),
-                Ok(Event::Delete(_)) => Controller::Unknown,
-                // Policies are told that it is unknown, which is no reason to stay out of service.
-                Err(_) => return read.cancel(),
-            };
-            if std::mem::replace(&mut *self.controller.lock(), controller) != controller {
-                let acting = match controller {
-                    Controller::Ours => "ours",
-                    Controller::Stock => "stock",
-                    Controller::Unknown => "none",
+        let watcher = Watcher::namespaced::<Lease>(client, &metrics.watches, namespace).named(name);
+        watcher
+            .follow(|event| {
+                let controller = match event {
+                    Event::InitApply(lease) | Event::Apply(lease) => acting_controller(&lease),
+                    Event::InitDone(listing) if !listing.contains(namespace, name) => Controller::Unknown,
+                    Event::Delete { .. } => Controller::Unknown,
+                    Event::Init => return,
+                    // Policies are told what was last known, or that it is unknown. Neither is a reason to stay unready.
+                    Event::InitDone(_) | Event::Unreadable(_) | Event::Failed(_) => return read.cancel(),
                 };
-                tracing::info!(acting, "the controller's Lease changed hands");
-                metrics.stock_controller.set((controller == Controller::Stock).into());
-                self.changes.send_replace(());
-            }
-            read.cancel();
-        })
-        .await;
+                if std::mem::replace(&mut *self.controller.lock(), controller) != controller {
+                    let acting = match controller {
+                        Controller::Ours => "ours",
+                        Controller::Stock => "stock",
+                        Controller::Unknown => "none",
+                    };
+                    tracing::info!(acting, "the controller's Lease changed hands");
+                    metrics.stock_controller.set((controller == Controller::Stock).into());
+                    self.changes.send_replace(());
+                }
+                read.cancel();
+            })
+            .await;
     }
 }

@@ -1,0 +1,3 @@
+//! The controller's decisions, with no I/O, clock or randomness.
+
+pub mod backoff;

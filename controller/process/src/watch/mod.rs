@@ -1,0 +1,238 @@
+//! The list-and-watch loop of both programs.
+//!
+//! kube's watcher puts no deadline on a list, resumes a silent watch without listing, and fails a whole list for one
+//! item that it cannot decode. So this loop is our own. Its events are named as kube's are.
+
+mod event;
+mod monitor;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::collections::HashSet;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::{AsyncBufReadExt, StreamExt};
+use hypervisor_core::backoff::Backoff;
+use kube::api::{ListParams, WatchParams};
+use kube::core::Request;
+use kube::{Client, Resource};
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+pub use self::event::{Error, Event, Listing, Name, Unreadable};
+pub use self::monitor::Monitor;
+use self::monitor::Status;
+use self::wire::{Item, Page, WatchLine};
+
+/// A page is held whole while it is decoded, and one of full Nodes is the controller's largest allocation.
+const PAGE_SIZE: u32 = 100;
+const PAGE_DEADLINE: Duration = Duration::from_secs(20);
+/// How late the API server may be in ending a watch.
+const WATCH_GRACE: Duration = Duration::from_secs(5);
+/// A server that ends each watch at once must not make the loop spin.
+const SHORTEST_WATCH: Duration = Duration::from_millis(500);
+const RELIST: Backoff = Backoff { first: Duration::from_millis(200), limit: Duration::from_secs(5) };
+
+/// Which objects to list and watch.
+#[must_use]
+pub struct Watcher {
+    client: Client,
+    monitor: Monitor,
+    /// The kind's plural, as in `services`.
+    resource: String,
+    requests: Request,
+    fields: Option<String>,
+    watch_seconds: u32,
+    may_be_undefined: bool,
+}
+
+impl Watcher {
+    /// Every object of the kind `K`.
+    pub fn all<K: Resource<DynamicType = ()>>(client: Client, monitor: &Monitor) -> Self {
+        Self::namespaced::<K>(client, monitor, "")
+    }
+
+    /// Those in one namespace, or in all if `namespace` is empty.
+    pub fn namespaced<K: Resource<DynamicType = ()>>(client: Client, monitor: &Monitor, namespace: &str) -> Self {
+        Self {
+            client,
+            monitor: monitor.clone(),
+            resource: K::plural(&()).into_owned(),
+            requests: Request::new(K::url_path(&(), Some(namespace).filter(|namespace| !namespace.is_empty()))),
+            fields: None,
+            watch_seconds: 60,
+            may_be_undefined: false,
+        }
+    }
+
+    /// Only the objects that match a field selector.
+    pub fn fields(self, fields: Option<String>) -> Self {
+        Self { fields, ..self }
+    }
+
+    /// Only the object with this name.
+    pub fn named(self, name: &str) -> Self {
+        self.fields(Some(format!("metadata.name={name}")))
+    }
+
+    /// How often the watch is renewed, which bounds how long a silent one can hide a change. The default is a minute.
+    pub fn renew_every(self, period: Duration) -> Self {
+        // kube refuses a timeout of 295 seconds or more.
+        Self { watch_seconds: u32::try_from(period.as_secs()).unwrap_or(u32::MAX).clamp(1, 290), ..self }
+    }
+
+    /// The kind's CRD may be missing. The listener is still told of each 404, but none is logged or counts as stale.
+    pub fn may_be_undefined(self) -> Self {
+        Self { may_be_undefined: true, ..self }
+    }
+
+    /// Lists once. The events are those from [`Event::Init`] to [`Event::InitDone`], which an error leaves out.
+    pub async fn list<T: DeserializeOwned>(&self, listener: impl FnMut(Event<T>)) -> Result<(), Error> {
+        self.relist(&mut Version::default(), &self.monitor.track(&self.resource), listener).await
+    }
+
+    /// Lists and watches for ever. Every failure leads to a new list: resuming is cheaper, but some failures would
+    /// then repeat without end.
+    pub async fn follow<T: DeserializeOwned>(self, mut listener: impl FnMut(Event<T>)) {
+        let status = self.monitor.track(&self.resource);
+        let (mut version, mut attempt) = (Version::default(), 0);
+        loop {
+            let mut outcome = self.relist(&mut version, &status, &mut listener).await;
+            if outcome.is_ok() {
+                let listed = Instant::now();
+                outcome = self.watch(&mut version, &status, &mut listener).await;
+                if listed.elapsed() > RELIST.limit {
+                    attempt = 0;
+                }
+            }
+            if let Err(error) = outcome {
+                if self.may_be_undefined && error.code() == Some(404) {
+                    status.set_current();
+                    status.forget_unreadable(|_| true);
+                } else {
+                    status.set_stale(&error);
+                }
+                listener(Event::Failed(error));
+            }
+            sleep(RELIST.delay(attempt, fastrand::f64())).await;
+            attempt = attempt.saturating_add(1);
+        }
+    }
+
+    /// Moves `version` to that of the list, once every page has arrived.
+    async fn relist<T: DeserializeOwned>(
+        &self,
+        version: &mut Version,
+        status: &Status,
+        mut listener: impl FnMut(Event<T>),
+    ) -> Result<(), Error> {
+        listener(Event::Init);
+        let (mut names, mut next) = (HashSet::new(), None);
+        loop {
+            let text = self.page(PAGE_SIZE, next).await?;
+            let page = Page::parse(&text)?;
+            for item in &page.items {
+                let item = Item::parse(item)?;
+                names.insert(item.name.clone());
+                listener(decode(item, status).map_or_else(Event::Unreadable, Event::InitApply));
+            }
+            next = page.continue_token();
+            if next.is_none() {
+                let rewound = page.version().is_before(version);
+                *version = page.version();
+                status.forget_unreadable(|name| !names.contains(name));
+                listener(Event::InitDone(Listing { names, rewound }));
+                return Ok(());
+            }
+        }
+    }
+
+    async fn page(&self, limit: u32, continue_token: Option<String>) -> Result<String, Error> {
+        let params =
+            ListParams { field_selector: self.fields.clone(), continue_token, ..ListParams::default().limit(limit) };
+        let request = self.requests.list(&params).map_err(kube::Error::BuildRequest)?;
+        // `Client::request` would log a reply that it cannot parse, and this one may hold a Secret.
+        let reply = timeout(PAGE_DEADLINE, self.client.request_text(request)).await;
+        Ok(reply.map_err(|_| Error::Timeout(PAGE_DEADLINE))??)
+    }
+
+    /// Runs one watch after another. It returns `Ok` when nothing has failed but only a new list can go on.
+    async fn watch<T: DeserializeOwned>(
+        &self,
+        version: &mut Version,
+        status: &Status,
+        mut listener: impl FnMut(Event<T>),
+    ) -> Result<(), Error> {
+        let deadline = Duration::from_secs(self.watch_seconds.into()) + WATCH_GRACE;
+        loop {
+            let started = Instant::now();
+            match timeout(deadline, self.watch_once(version, status, &mut listener)).await {
+                Ok(Ok(())) => sleep_until(started + SHORTEST_WATCH).await,
+                // The API server no longer has the changes since our version.
+                Ok(Err(error)) if error.code() == Some(410) => return Ok(()),
+                Ok(Err(error)) => return Err(error),
+                Err(_) => return Err(Error::Timeout(deadline)),
+            }
+            // After etcd is restored, our version lies in the future. The API server accepts a watch from there and
+            // says nothing until it has caught up, so ask where it is before resuming.
+            if Page::parse(&self.page(1, None).await?)?.version().is_before(version) {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn watch_once<T: DeserializeOwned>(
+        &self,
+        version: &mut Version,
+        status: &Status,
+        mut listener: impl FnMut(Event<T>),
+    ) -> Result<(), Error> {
+        let params =
+            WatchParams { field_selector: self.fields.clone(), ..WatchParams::default().timeout(self.watch_seconds) };
+        let request = self.requests.watch(&params, &version.0).map_err(kube::Error::BuildRequest)?;
+        let mut lines = pin!(self.client.request_stream(request).await?.lines());
+        // A list alone does not make a cache current: we may have the right to list and not the right to watch.
+        status.set_current();
+        while let Some(line) = lines.next().await {
+            let line = line.map_err(kube::Error::ReadEvents)?;
+            let (line_version, line) = WatchLine::parse(&line)?;
+            *version = line_version;
+            match line {
+                WatchLine::Applied(item) => listener(decode(item, status).map_or_else(Event::Unreadable, Event::Apply)),
+                WatchLine::Deleted(Item { name, uid, .. }) => {
+                    status.forget_unreadable(|unreadable| *unreadable == name);
+                    listener(Event::Delete { name, uid });
+                }
+                WatchLine::Bookmark => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Decodes one object, and notes in `status` whether that worked.
+fn decode<T: DeserializeOwned>(item: Item, status: &Status) -> Result<T, Unreadable> {
+    match item.decode() {
+        Ok(object) => {
+            status.forget_unreadable(|name| *name == item.name);
+            Ok(object)
+        }
+        Err(cause) => {
+            status.set_unreadable(&item.name, &cause);
+            Err(Unreadable { name: item.name, uid: item.uid, cause })
+        }
+    }
+}
+
+/// A resource version. It is empty until the first list.
+#[derive(Debug, Default)]
+struct Version(String);
+
+impl Version {
+    /// With etcd, versions are numbers that only grow. Others cannot be compared, so none of them is before another.
+    fn is_before(&self, other: &Self) -> bool {
+        matches!((self.0.parse::<u64>(), other.0.parse::<u64>()), (Ok(this), Ok(other)) if this < other)
+    }
+}
