@@ -28,6 +28,15 @@ pub struct Assumptions {
     pub shared_ids: bool,
     /// Adding or removing a private address makes the load balancer forget its hosts and splits.
     pub address_change_resets: bool,
+    /// A change of hosts reaches the backends of splits. Otherwise a split keeps the hosts that it was sent to until it
+    /// is sent again; see [`LoadBalancer::backend_hosts`](crate::LoadBalancer::backend_hosts).
+    pub hosts_reach_splits: bool,
+    /// Weights above 256 are scaled into HAProxy's range. Otherwise the panel accepts them and passes them through,
+    /// and HAProxy stays on its last good configuration for as long as
+    /// [`LoadBalancer::has_oversized_weight`](crate::LoadBalancer::has_oversized_weight) holds.
+    pub large_weights_scaled: bool,
+    /// An internal load balancer shows its first VPC address as `public_ip`. Otherwise that field is null.
+    pub internal_address_shown: bool,
 }
 
 impl Default for Assumptions {
@@ -45,6 +54,9 @@ impl Default for Assumptions {
             static_ip_returns: true,
             shared_ids: true,
             address_change_resets: false,
+            hosts_reach_splits: true,
+            large_weights_scaled: true,
+            internal_address_shown: false,
         }
     }
 }

@@ -48,6 +48,12 @@ impl Route {
         matches!(self, Create | Update | Hosts | Split | Delete | AddIp | RemoveIp)
     }
 
+    /// Whether its path is under `/lb/`. `Effect::Status(404).when(|call| call.route.is_load_balancer())` is a panel
+    /// that has lost those routes and still knows its instances.
+    pub fn is_load_balancer(self) -> bool {
+        (Self::Lookup..=Self::Delete).contains(&self)
+    }
+
     pub fn is_account(self) -> bool {
         (Self::StaticIps..=Self::RemoveIp).contains(&self)
     }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 use crate::{Call, Route};
 
 /// What happens to a call. The panel does not act on it unless the effect says so.
@@ -33,6 +35,18 @@ pub enum Effect {
     ApplyThenHang,
     /// Acts, then as [`Self::Disconnect`].
     ApplyThenDisconnect,
+    /// As [`Self::Hang`], so the caller times out. The panel acts when the test calls
+    /// [`Panel::land`](crate::Panel::land), and [`Panel::heal`](crate::Panel::heal) does not do that.
+    HangThenLand,
+    /// A gateway's HTML page with this status, such as 504, at once. The panel acts later, as for
+    /// [`Self::HangThenLand`].
+    StatusThenLand(u16),
+    /// Acts, and overwrites the field at this JSON pointer in a successful reply.
+    /// `Effect::Alter("/exists", false.into()).on(Route::Instance)` denies every instance.
+    Alter(&'static str, Value),
+    /// Acts, and replies about another load balancer or instance, as a faulty cache would. The reply is the true one if
+    /// the panel has no other, or on a route whose reply describes neither.
+    AnotherObject,
 }
 
 impl Effect {

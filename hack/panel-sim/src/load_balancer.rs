@@ -40,6 +40,8 @@ pub struct LoadBalancer {
     /// Set only under `Local`.
     pub health_check_node_port: Option<u16>,
     pub splits: BTreeMap<Target, Vec<Entry>>,
+    /// The hosts at the time that each split was sent, if later changes of hosts do not reach it.
+    pub(crate) split_hosts: BTreeMap<Target, BTreeSet<String>>,
     pub(crate) loopback: Ipv4Addr,
     pub(crate) created: Instant,
     pub(crate) create_bodies: Vec<Value>,
@@ -86,6 +88,19 @@ impl LoadBalancer {
     /// The same for one rule's split.
     pub fn rule_weights(&self, port: u16, kind: MatchKind, value: &str) -> Vec<(&str, u16)> {
         self.weights_of(&(port, Some(Match { kind, value: value.into() })))
+    }
+
+    /// The hosts that get the traffic of a port, as in `&(80, None)`, or of one rule.
+    pub fn backend_hosts(&self, target: &Target) -> &BTreeSet<String> {
+        match self.split_hosts.get(target) {
+            Some(hosts) if self.splits.contains_key(target) => hosts,
+            _ => &self.hosts,
+        }
+    }
+
+    /// Whether some split has a weight above 256, which HAProxy refuses.
+    pub fn has_oversized_weight(&self) -> bool {
+        self.splits.values().flatten().any(|entry| entry.weight > 256)
     }
 
     fn weights_of(&self, target: &Target) -> Vec<(&str, u16)> {

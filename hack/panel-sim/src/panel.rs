@@ -2,12 +2,16 @@
 
 use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, sync::Arc};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Authority, Call, Fault, LoadBalancer, Network, State, api::Replies, background::Server, haproxy::Fleet, server,
+    Authority, Call, Fault, LoadBalancer, Network, State,
+    api::{self, Replies, Request},
+    background::Server,
+    haproxy::Fleet,
+    server,
 };
 
 #[derive(Default)]
@@ -48,9 +52,19 @@ pub(crate) struct Traffic {
     pub names: BTreeMap<String, String>,
     pub faults: Vec<Fault>,
     pub healed: CancellationToken,
+    /// The calls that wait for [`Panel::land`], oldest first, each with its key in `calls`.
+    pub late: Vec<(u64, Request)>,
 }
 
 impl Shared {
+    pub fn answer(&self, request: &Request) -> api::Reply {
+        api::answer(&mut self.state.lock(), &mut self.replies.lock(), &self.network, request)
+    }
+
+    pub fn note_handled(&self, number: u64) {
+        self.traffic.lock().calls.entry(number).and_modify(|call| call.handled = true);
+    }
+
     /// Brings the HAProxy processes in line with the state, and waits for them.
     pub fn reload(&self) -> Result<()> {
         let mut fleet = self.fleet.lock();
@@ -146,6 +160,35 @@ impl Panel {
     /// Adds a fault. Of those that match a call, the one added first strikes.
     pub fn inject(&self, fault: impl Into<Fault>) {
         self.shared.traffic.lock().faults.push(fault.into());
+    }
+
+    /// The calls that [`Effect::HangThenLand`](crate::Effect::HangThenLand) or
+    /// [`Effect::StatusThenLand`](crate::Effect::StatusThenLand) has held back and that have not landed, oldest first.
+    pub fn late_calls(&self) -> Vec<Call> {
+        self.shared.traffic.lock().late.iter().map(|(_, request)| request.call.clone()).collect()
+    }
+
+    /// Acts on the one of [`Self::late_calls`] with this index, so a test chooses their order. Returns the status that
+    /// its caller never heard, once HAProxy has followed.
+    pub fn land(&self, index: usize) -> Result<u16> {
+        let (number, request) = {
+            let late = &mut self.shared.traffic.lock().late;
+            ensure!(index < late.len(), "only {} calls wait to land", late.len());
+            late.remove(index)
+        };
+        let reply = self.shared.answer(&request);
+        self.shared.reload()?;
+        self.shared.note_handled(number);
+        Ok(reply.status)
+    }
+
+    /// Lands all of [`Self::late_calls`], oldest first. It is an error if there is none.
+    pub fn land_all(&self) -> Result<()> {
+        self.land(0)?;
+        while !self.late_calls().is_empty() {
+            self.land(0)?;
+        }
+        Ok(())
     }
 
     /// Removes every fault, and lets go of the calls that wait on one.

@@ -53,6 +53,9 @@ async fn handle(shared: Arc<Shared>, request: hyper::Request<Incoming>) -> Resul
         traffic.arrived += 1;
         let number = traffic.arrived;
         traffic.calls.insert(number, request.call.clone());
+        if matches!(effect, Some(Effect::HangThenLand | Effect::StatusThenLand(_))) {
+            traffic.late.push((number, request.clone()));
+        }
         (number, effect, traffic.healed.clone())
     };
     let mut response = Response::builder().header("x-request-id", uuid::Uuid::new_v4().to_string());
@@ -69,9 +72,18 @@ async fn handle(shared: Arc<Shared>, request: hyper::Request<Incoming>) -> Resul
             response = response.header("retry-after", seconds);
             Reply::error(429, "Too Many Attempts.")
         }
-        Some(Effect::Html(status)) => {
+        Some(Effect::Html(status) | Effect::StatusThenLand(status)) => {
             content_type = "text/html";
             Reply { status, body: PROXY_PAGE.into() }
+        }
+        Some(Effect::Alter(pointer, value)) => act.await?.altered(pointer, value),
+        Some(Effect::AnotherObject) => {
+            let reply = act.await?;
+            api::about_another(&shared.state.lock(), &request).map_or(reply, |other| Reply::new(200, &other))
+        }
+        Some(Effect::HangThenLand) => {
+            healed.cancelled().await;
+            bail!("no reply");
         }
         Some(Effect::Hold) => {
             healed.cancelled().await;
@@ -96,11 +108,11 @@ async fn handle(shared: Arc<Shared>, request: hyper::Request<Incoming>) -> Resul
 }
 
 async fn act(shared: &Arc<Shared>, request: &Request, number: u64) -> Result<Reply> {
-    let reply = api::answer(&mut shared.state.lock(), &mut shared.replies.lock(), &shared.network, request);
+    let reply = shared.answer(request);
     let reloading = shared.clone();
     // After reads too: one may be the first to find that provisioning has ended.
     let reloaded = tokio::task::spawn_blocking(move || reloading.reload()).await?;
-    shared.traffic.lock().calls.entry(number).and_modify(|call| call.handled = true);
+    shared.note_handled(number);
     Ok(reloaded.map_or_else(|error| Reply::error(500, &format!("{error:#}")), |()| reply))
 }
 

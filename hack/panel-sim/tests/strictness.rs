@@ -226,3 +226,56 @@ async fn the_account_lists_twelve_rows_to_a_page() -> Result<()> {
     assert_eq!(caller.account("/static-ips", ACCOUNT_TOKEN).await?.0, 403);
     Ok(())
 }
+
+#[tokio::test]
+async fn late_writes_land_only_when_told_and_in_the_order_chosen() -> Result<()> {
+    let caller = Caller::new(Assumptions::default())?;
+    let path = caller.create(&service(&[])).await? + "/traffic-split";
+    caller.panel.inject(Effect::StatusThenLand(504).on(Route::Split).times(1));
+    caller.panel.inject(Effect::HangThenLand.on(Route::Split));
+    assert_eq!(caller.write(Method::PATCH, &path, &split("default", 1, 30081)).await?.0, 504);
+    let heal_once_it_hangs = async {
+        while caller.panel.late_calls().len() < 2 {
+            tokio::task::yield_now().await;
+        }
+        caller.panel.heal();
+    };
+    let second = split("default", 2, 30081);
+    assert!(tokio::join!(caller.write(Method::PATCH, &path, &second), heal_once_it_hangs).0.is_err());
+    assert_eq!(caller.panel.load_balancers()[0].weights(80), []);
+
+    for (index, weight) in [(1, 2), (0, 1)] {
+        assert_eq!(caller.panel.land(index)?, 200);
+        assert_eq!(caller.panel.load_balancers()[0].weights(80), [("blue", weight)]);
+    }
+    assert!(caller.panel.land_all().is_err());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_split_may_keep_its_hosts_until_it_is_sent_again() -> Result<()> {
+    for hosts_reach_splits in [true, false] {
+        let caller = Caller::new(Assumptions { hosts_reach_splits, ..Assumptions::default() })?;
+        let host = caller.panel.edit(|state| state.add_instance(Instance::new("node", [10, 0, 0, 1])));
+        let path = caller.create(&service(&[])).await?;
+        let send_split =
+            async || caller.write(Method::PATCH, &format!("{path}/traffic-split"), &split("default", 257, 1)).await;
+        let has_host = || caller.panel.load_balancers()[0].backend_hosts(&(80, None)).contains(&host);
+        send_split().await?;
+        caller.write(Method::PATCH, &format!("{path}/hosts"), &json!({"assign": [host]})).await?;
+        assert_eq!(has_host(), hosts_reach_splits);
+        send_split().await?;
+        assert!(has_host() && caller.panel.load_balancers()[0].has_oversized_weight());
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_internal_load_balancer_may_show_its_vpc_address() -> Result<()> {
+    for (internal_address_shown, expected) in [(false, Value::Null), (true, json!("10.20.0.2"))] {
+        let caller = Caller::new(Assumptions { internal_address_shown, ..Assumptions::default() })?;
+        let (status, made) = caller.write(Method::POST, "/lb/service", &service(&[("public", "false")])).await?;
+        assert_eq!((status, &made["public_ip"]), (201, &expected));
+    }
+    Ok(())
+}

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Reply, Request};
-use crate::{Instance, Route, State, StaticIp};
+use crate::{Instance, LoadBalancer, Route, State, StaticIp};
 
 const VPC: &str = "5d0c1c1e-8a57-4c0b-b1de-0f3a7e6c2b90";
 const SUBNET: &str = "b6a4f0d3-27c9-4e51-8c7a-91d25e3f4a68";
@@ -28,13 +28,7 @@ pub fn answer(state: &mut State, request: &Request) -> Result<Reply, Reply> {
         Route::Instances => page(state.instances.values().filter(|known| known.exists).map(instance), number, PAGE),
         Route::LoadBalancerVm => {
             let balancer = state.load_balancers.get(request.id(0)).filter(|_| state.assumptions.shared_ids);
-            let balancer = balancer.ok_or_else(Reply::not_found)?;
-            let status = match &*balancer.status {
-                "provisioning" => "deploying",
-                "running" => "active",
-                other => other,
-            };
-            json!({"load_balancer": {"id": balancer.id, "instance_id": balancer.instance_id, "status": status}})
+            load_balancer_vm(balancer.ok_or_else(Reply::not_found)?)
         }
         Route::Subnet if request.ids != [VPC, SUBNET] => return Err(Reply::not_found()),
         Route::Subnet => {
@@ -44,6 +38,15 @@ pub fn answer(state: &mut State, request: &Request) -> Result<Reply, Reply> {
         _ => private_addresses(state, request, number)?,
     };
     Ok(Reply::new(200, &body))
+}
+
+pub fn load_balancer_vm(balancer: &LoadBalancer) -> Value {
+    let status = match &*balancer.status {
+        "provisioning" => "deploying",
+        "running" => "active",
+        other => other,
+    };
+    json!({"load_balancer": {"id": balancer.id, "instance_id": balancer.instance_id, "status": status}})
 }
 
 fn private_addresses(state: &mut State, request: &Request, number: usize) -> Result<Value, Reply> {

@@ -147,6 +147,7 @@ fn create(state: &mut State, network: &Network, request: &Request) -> Outcome {
                 external_traffic_policy: "Cluster".into(),
                 health_check_node_port: None,
                 splits: BTreeMap::new(),
+                split_hosts: BTreeMap::new(),
                 loopback: network.load_balancer(state.created),
                 created: Instant::now(),
                 create_bodies: Vec::new(),
@@ -242,6 +243,11 @@ fn split(state: &mut State, mut balancer: LoadBalancer, Split { frontend_port, e
         let why = "a child needs a NodePort and the parent's namespace";
         return Err(Refusal::new("unresolved_service", "entries", ref_name, why).into());
     }
+    if assumed.hosts_reach_splits {
+        balancer.split_hosts.remove(&target);
+    } else {
+        balancer.split_hosts.insert(target.clone(), balancer.hosts.clone());
+    }
     let backend_ids: Vec<_> = entries.iter().map(|_| Uuid::new_v4()).collect();
     let replaced = match entries.iter().map(|entry| entry.weight).max() {
         None if target.1.is_some() && !assumed.rule_split_clears => return refuse("a rule's split needs entries"),
@@ -270,11 +276,32 @@ fn instance(state: &State, provider_id: &str) -> Outcome {
     Ok(Reply::new(200, &described))
 }
 
+/// What the route says of an object other than the one that `request` names, if the panel has one.
+pub fn about_another(state: &State, request: &Request) -> Option<Value> {
+    let asked = [request.id(0), request.query("uid"), request.call.body["service_uid"].as_str().unwrap_or_default()];
+    let is_another = |own: &&LoadBalancer| !asked.contains(&&*own.id) && !asked.contains(&&*own.service_uid);
+    let balancer = state.load_balancers.values().find(is_another);
+    match request.call.route {
+        Route::Lookup | Route::Create | Route::Update => Some(describe(state, balancer?)),
+        Route::Hosts => Some(json!({"hosts": hosts(state, balancer?)})),
+        Route::LoadBalancerVm => Some(super::account::load_balancer_vm(balancer?)),
+        Route::Instance => {
+            let other = state.instances.keys().find(|id| *id != request.query("provider_id"))?;
+            serde_json::from_str(&instance(state, other).ok()?.body).ok()
+        }
+        _ => None,
+    }
+}
+
 fn describe(state: &State, balancer: &LoadBalancer) -> Value {
+    let address = match balancer.public_ip {
+        None if state.assumptions.internal_address_shown => balancer.private_ips.first().map(|ip| IpAddr::from(*ip)),
+        public => public,
+    };
     json!({
         "id": balancer.id,
         "status": balancer.status,
-        "public_ip": balancer.public_ip.filter(|_| balancer.status != "provisioning" || state.early_address),
+        "public_ip": address.filter(|_| balancer.status != "provisioning" || state.early_address),
         "ports": balancer.ports,
         "hosts": hosts(state, balancer),
         "plan_name": balancer.plan,

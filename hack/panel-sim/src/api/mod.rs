@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-pub use self::controller::validate_body;
+pub use self::controller::{about_another, validate_body};
 use crate::{Call, Network, Refusal, Route, State};
 
 /// A call with its URL taken apart.
+#[derive(Clone)]
 pub struct Request {
     pub call: Call,
     pub ids: Vec<String>,
@@ -55,6 +56,16 @@ impl Reply {
 
     pub fn unsuccessful(message: &str) -> Self {
         Self::new(200, &json!({"success": false, "message": message}))
+    }
+
+    /// Overwrites one field of a success. An error, or a reply without that field, stays as it is.
+    pub fn altered(self, pointer: &str, value: Value) -> Self {
+        let mut body: Value = serde_json::from_str(&self.body).unwrap_or_default();
+        match body.pointer_mut(pointer) {
+            Some(field) if self.status < 300 => *field = value,
+            _ => return self,
+        }
+        Self::new(self.status, &body)
     }
 
     /// The same for a wrong URL as for a missing object, which is what makes a 404 ambiguous.

@@ -96,7 +96,8 @@ impl Config {
         let Listener { state, balancer, port, frontend } = *listener;
         line!(self, "backend port-{}-{name}\n  mode {}\n  balance roundrobin", port.port, listener.mode());
         line!(self, "  timeout connect {}s\n  timeout server {}s", frontend.connect_timeout, frontend.server_timeout);
-        let groups = match balancer.splits.get(&(port.port, matches)) {
+        let target = (port.port, matches);
+        let groups = match balancer.splits.get(&target) {
             Some(entries) => entries.iter().map(|e| (e.node_port, e.health_check_node_port, e.weight)).collect(),
             None => vec![(port.target_port, balancer.health_check_node_port, 1)],
         };
@@ -113,7 +114,7 @@ impl Config {
                 }
             }
         }
-        let instances = balancer.hosts.iter().filter_map(|host| state.instances.get(host));
+        let instances = balancer.backend_hosts(&target).iter().filter_map(|host| state.instances.get(host));
         let addresses: Vec<_> = instances.filter_map(|instance| instance.address("InternalIP")).collect();
         let heaviest = groups.iter().map(|&(_, _, weight)| u32::from(weight)).fold(256, u32::max);
         for (group, &(node_port, local, weight)) in groups.iter().enumerate() {

@@ -42,9 +42,13 @@ impl Fleet {
 
     pub fn follow(&mut self, state: &State, authority: &Authority) -> Result<()> {
         let wanted = state.load_balancers.values().filter(|balancer| balancer.status != "provisioning");
-        let wanted: BTreeMap<_, _> = wanted.map(|balancer| (&balancer.id, Config::of(balancer, state))).collect();
+        let wanted: BTreeMap<_, _> = wanted.map(|balancer| (&balancer.id, balancer)).collect();
         self.running.retain(|id, _| wanted.contains_key(id));
-        for (id, config) in wanted {
+        for (id, balancer) in wanted {
+            if balancer.has_oversized_weight() && !state.assumptions.large_weights_scaled {
+                continue;
+            }
+            let config = Config::of(balancer, state);
             let mut haproxy = match self.running.remove(id) {
                 Some(haproxy) => haproxy,
                 None => Haproxy { config: None, processes: Vec::new(), folder: TempDir::with_prefix("haproxy-")? },
