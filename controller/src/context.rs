@@ -93,10 +93,13 @@ impl Panel {
 
     /// Clients whose calls wait for the rate limit with this priority.
     pub fn lane(&self, priority: Priority) -> Self {
-        let lane = match priority {
+        self.with_priority(match priority {
             Priority::Edit => hypervisor_panel::Priority::Interactive,
             Priority::Normal | Priority::Background => hypervisor_panel::Priority::Background,
-        };
+        })
+    }
+
+    pub fn with_priority(&self, lane: hypervisor_panel::Priority) -> Self {
         Self { api: self.api.with_priority(lane), account: self.account.as_ref().map(|api| api.with_priority(lane)) }
     }
 }

@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use hypervisor_process::text::printable;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -43,12 +44,9 @@ impl Notice {
     }
 }
 
-pub fn shorten(mut text: String, bytes: usize) -> String {
-    if text.len() > bytes {
-        text.truncate(text.floor_char_boundary(bytes - 3));
-        text.push_str("...");
-    }
-    text
+/// A note or a message may quote the panel or a tenant, so it is cleaned as well as cut.
+pub fn shorten(text: impl AsRef<str>, bytes: usize) -> String {
+    printable(text.as_ref(), bytes)
 }
 
 /// Who an Event is from, and what it is about.
@@ -159,5 +157,10 @@ mod tests {
     fn a_long_note_is_cut_between_characters() {
         let note = Notice::warning("Long", "é".repeat(2000)).note;
         assert!(note.len() <= NOTE_BYTES && note.ends_with("é..."));
+    }
+
+    #[test]
+    fn a_note_is_one_line_that_a_terminal_only_shows() {
+        assert_eq!(Notice::normal("Odd", "a\nb\u{1b}c\u{202e}").note, r"a b\u{1b}c\u{202e}");
     }
 }

@@ -93,6 +93,21 @@ impl fmt::Display for Refusal {
     }
 }
 
+/// Checks that a reply is about what the request named. `what` completes "answered with".
+///
+/// A reply that leaves the identifier out passes, since none of them is certain to be there. UUIDs have no case.
+pub(crate) fn check_subject(asked: &str, shown: &str, what: &str) -> Result<(), Error> {
+    if shown.is_empty() || shown.eq_ignore_ascii_case(asked) { Ok(()) } else { Err(wrong_subject(what)) }
+}
+
+/// A write that gets such a reply may or may not have been made.
+pub(crate) fn wrong_subject(what: &str) -> Error {
+    Error::Unavailable {
+        detail: format!("the panel answered with {what}; check for a cache in front of it"),
+        sent: true,
+    }
+}
+
 /// ` (text)`, or nothing for no text.
 pub(crate) fn aside(text: &str) -> String {
     if text.is_empty() { String::new() } else { format!(" ({text})") }

@@ -36,9 +36,9 @@ impl Nodes {
 
     pub async fn run(self: &Arc<Self>, stop: &CancellationToken) {
         let workers = self.context.flags.pace.concurrent_node_syncs.get();
-        let pass = |name: String, priority| {
+        let pass = |name: String, _| {
             let (this, span) = (self.clone(), info_span!("node", name));
-            async move { Box::pin(this.pass(&name, priority)).await }.instrument(span)
+            async move { Box::pin(this.pass(&name)).await }.instrument(span)
         };
         self.queue.run(workers, stop, pass).await;
     }
@@ -85,11 +85,11 @@ impl Nodes {
         Ok(steps.iter().map(|step| format!("would {step}")).collect())
     }
 
-    async fn pass(&self, name: &str, priority: Priority) -> Next {
+    async fn pass(&self, name: &str) -> Next {
         let Some(node) = self.context.nodes.get("", name) else { return Next::Never };
         let pace = &self.context.flags.pace;
         let watching = Next::Poll(Growth { first: pace.node_monitor_period, limit: pace.node_monitor_period * 6 });
-        match self.sync(node.clone(), &self.context.panel.lane(priority)).await {
+        match self.sync(node.clone(), &self.context.panel.with_priority(hypervisor_panel::Priority::Nodes)).await {
             Ok(()) if node.ready => Next::Resync(pace.node_status_update_frequency),
             Ok(()) => watching,
             Err(problem) => {

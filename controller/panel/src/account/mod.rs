@@ -7,11 +7,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub use self::model::*;
 use crate::config::{CONTROLLER_API_PATH, CloudConfig, ConfigError};
-use crate::error::Error;
+use crate::error::{Error, check_subject};
+use crate::lenient;
 use crate::token::Token;
 use crate::transport::{Call, ClientOptions, Priority, Transport};
 
@@ -88,6 +89,7 @@ impl AccountApi {
             load_balancer: LoadBalancerVm,
         }
         let reply: Reply = self.send(Call::new("GET /load-balancer/{id}", &[id])).await?;
+        check_subject(id, &reply.load_balancer.id, "another load balancer")?;
         Ok(reply.load_balancer)
     }
 
@@ -107,19 +109,21 @@ impl AccountApi {
             subnet: Subnet,
         }
         let reply: Reply = self.send(Call::new("GET /vpc/{vpc}/subnet/{subnet}", &[vpc, subnet])).await?;
+        check_subject(subnet, &reply.subnet.id, "another subnet")?;
         Ok(reply.subnet)
     }
 
     /// Gives an instance one more private address. This is not idempotent: read [`Self::vpc_ips`] before a retry.
     pub async fn add_vpc_ip(&self, instance: &str, ip_id: &str) -> Result<(), Error> {
-        let body = json!({ "ip_id": ip_id });
-        let added = self.send(Call::new("POST /instance/{id}/vpc/ip/add", &[instance]).body(instance, &body)).await;
-        added.map(|IgnoredAny| ())
+        let parts = [instance];
+        let call = Call::new("POST /instance/{id}/vpc/ip/add", &parts).body(&json!({ "ip_id": ip_id }));
+        let reply: Value = self.send(call.once_for(instance)).await?;
+        check_subject(ip_id, &lenient::text(&reply["vpc_ip"]["id"]).unwrap_or_default(), "another private address")
     }
 
     /// Takes a private address from an instance. The panel refuses to take the last one.
     pub async fn remove_vpc_ip(&self, instance: &str, ip_id: &str) -> Result<(), Error> {
-        self.transport.settle(instance);
+        self.transport.supersede_writes(instance);
         self.send(Call::new("DELETE /instance/{id}/vpc/ip/{ip_id}", &[instance, ip_id])).await.map(|IgnoredAny| ())
     }
 
@@ -143,7 +147,7 @@ impl AccountApi {
     }
 
     async fn send<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T, Error> {
-        self.transport.send(self.priority, call).await
+        self.transport.send(self.transport.admit(self.priority).await, call).await
     }
 }
 

@@ -24,7 +24,9 @@ pub(super) struct PlanPage {
 
 #[derive(Deserialize)]
 pub(super) struct Plan {
+    #[serde(default, deserialize_with = "lenient::optional_text")]
     pub name: Option<String>,
+    #[serde(default, deserialize_with = "lenient::optional_text")]
     pub text: Option<String>,
 }
 
@@ -80,6 +82,8 @@ pub struct AccountInstance {
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct LoadBalancerVm {
+    #[serde(default, deserialize_with = "lenient::text")]
+    pub(super) id: String,
     /// Absent until the VM exists.
     #[serde(default, deserialize_with = "lenient::optional_text")]
     pub instance_id: Option<String>,
@@ -103,6 +107,8 @@ pub struct VpcIp {
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Subnet {
+    #[serde(default, deserialize_with = "lenient::text")]
+    pub(super) id: String,
     pub cidr: IpNet,
     /// Its addresses, free or taken.
     #[serde(default, deserialize_with = "lenient::nullable")]

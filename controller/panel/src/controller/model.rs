@@ -12,7 +12,7 @@ pub const PROVIDER_ID_PREFIX: &str = "hypervisor:///";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct LoadBalancer {
-    #[serde(deserialize_with = "lenient::id")]
+    #[serde(deserialize_with = "lenient::exact_id")]
     pub id: String,
     /// Kept as text, because the list of words is not certain.
     #[serde(default, deserialize_with = "lenient::text")]
@@ -152,7 +152,7 @@ pub struct Instance {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Address {
     /// As on a Node: `InternalIP`, `ExternalIP` or `Hostname`.
-    #[serde(rename = "type")]
+    #[serde(rename = "type", deserialize_with = "lenient::text")]
     pub kind: String,
     #[serde(deserialize_with = "lenient::text")]
     pub address: String,

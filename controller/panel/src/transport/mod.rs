@@ -3,11 +3,13 @@
 mod idempotency;
 mod pace;
 mod reply;
+mod schedule;
 pub(crate) mod scrub;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use hypervisor_process::text::printable;
 use hypervisor_process::trust::Roots;
 use reqwest::header::ACCEPT;
 use reqwest::{Method, RequestBuilder};
@@ -17,11 +19,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 use url::Url;
+use uuid::Uuid;
 
 use self::idempotency::Unanswered;
 use self::pace::Pace;
-pub use self::pace::Priority;
+pub(crate) use self::pace::Slot;
 use self::reply::Reply;
+pub use self::schedule::Priority;
 use crate::config::{CloudConfig, ConfigError, is_loopback};
 use crate::error::Error;
 use crate::metrics::Metrics;
@@ -50,7 +54,7 @@ pub(crate) struct Transport {
     base: Url,
     pub token: Arc<Token>,
     options: ClientOptions,
-    pace: Pace,
+    pace: Arc<Pace>,
     unanswered: Unanswered,
 }
 
@@ -61,24 +65,31 @@ pub(crate) struct Call<'a> {
     route: &'static str,
     parts: &'a [&'a str],
     query: Option<(&'static str, &'a str)>,
-    /// The object that a write changes, and the JSON to send.
-    write: Option<(&'a str, Vec<u8>)>,
+    /// The JSON to send.
+    body: Option<Vec<u8>>,
+    /// The object for which this write makes something that must not be made twice.
+    makes_for: Option<&'a str>,
 }
 
 impl<'a> Call<'a> {
     /// `parts` fill the route's placeholders in order.
     pub fn new(route: &'static str, parts: &'a [&'a str]) -> Self {
         let method = route.split(' ').next().and_then(|method| method.parse().ok()).unwrap_or_default();
-        Self { method, route, parts, query: None, write: None }
+        Self { method, route, parts, query: None, body: None, makes_for: None }
     }
 
     pub fn query(self, name: &'static str, value: &'a str) -> Self {
         Self { query: Some((name, value)), ..self }
     }
 
-    pub fn body(self, object: &'a str, body: &impl Serialize) -> Self {
+    pub fn body(self, body: &impl Serialize) -> Self {
         // Our bodies are plain structs with string keys, which always serialise.
-        Self { write: Some((object, serde_json::to_vec(body).unwrap_or_default())), ..self }
+        Self { body: Some(serde_json::to_vec(body).unwrap_or_default()), ..self }
+    }
+
+    /// Lets a resend repeat its key where that is safe, so that the panel does not act twice. See [`idempotency`].
+    pub fn once_for(self, object: &'a str) -> Self {
+        Self { makes_for: Some(object), ..self }
     }
 
     fn url(&self, base: &Url) -> Url {
@@ -107,20 +118,33 @@ impl Transport {
         Ok(Self { http, base, token, pace: Pace::new(options.qps), options, unanswered: Unanswered::default() })
     }
 
-    pub async fn send<T: DeserializeOwned>(&self, priority: Priority, call: Call<'_>) -> Result<T, Error> {
-        self.pace.admit(priority).await;
+    /// Waits for the rate limit.
+    pub async fn admit(&self, priority: Priority) -> Slot {
+        self.pace.admit(priority).await
+    }
+
+    /// What is left of the pause that the panel asked for.
+    pub fn paused_for(&self) -> Option<Duration> {
+        self.pace.paused_for()
+    }
+
+    pub async fn send<T: DeserializeOwned>(&self, slot: Slot, call: Call<'_>) -> Result<T, Error> {
+        slot.spend()?;
         let token = self.token.current().map_err(|detail| Error::Unauthorized { status: None, detail })?;
         let url = call.url(&self.base);
-        let mut request = self.http.request(call.method.clone(), url.clone());
+        let key = match call.makes_for {
+            Some(object) => self.unanswered.key(object, (url.as_str(), &call.body), Instant::now()),
+            None => Uuid::new_v4(),
+        };
+        let mut request = self.http.request(call.method.clone(), url);
         request = request.bearer_auth(token.expose_secret()).header(ACCEPT, "application/json");
-        if let Some((object, body)) = &call.write {
-            let key = self.unanswered.key(object, (url.as_str(), body)).to_string();
-            request = request.header("Idempotency-Key", key).header("Content-Type", "application/json");
+        if let Some(body) = &call.body {
+            request = request.header("Idempotency-Key", key.to_string()).header("Content-Type", "application/json");
             request = request.body(body.clone());
         }
 
         let started = Instant::now();
-        let reply = self.exchange(request, &call).await;
+        let reply = self.exchange(request, &call, key).await;
         let status = match &reply {
             Ok(reply) => reply.status.as_str().to_owned(),
             Err(Broken::Transfer(error)) if error.is_timeout() => "timeout".into(),
@@ -133,21 +157,23 @@ impl Transport {
         if reply.succeeded() {
             return reply.decode();
         }
-        let sent = call.write.and_then(|(_, body)| serde_json::from_slice(&body).ok()).unwrap_or_default();
+        let sent = call.body.and_then(|body| serde_json::from_slice(&body).ok()).unwrap_or_default();
         let mut secrets = vec![token.expose_secret()];
         scrub::secrets_in(&sent, &mut secrets);
         Err(reply.failure(&secrets, self.token.expiry()))
     }
 
-    /// Notes that the outcome of an object's last write is known, so that its key is not used again.
-    pub fn settle(&self, object: &str) {
-        self.unanswered.settle(object);
+    /// Notes that an object has been read or otherwise changed, so that no key of an earlier write is used again.
+    pub fn supersede_writes(&self, object: &str) {
+        self.unanswered.supersede(object);
     }
 
-    async fn exchange(&self, request: RequestBuilder, call: &Call<'_>) -> Result<Reply, Broken> {
+    async fn exchange(&self, request: RequestBuilder, call: &Call<'_>, key: Uuid) -> Result<Reply, Broken> {
         let mut response = request.send().await.map_err(Broken::Transfer)?;
-        if let Some((object, _)) = call.write {
-            self.settle(object);
+        if let Some(object) = call.makes_for
+            && !Reply::is_from_gateway(response.status())
+        {
+            self.unanswered.answered(object, key);
         }
         let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
         if let Some(wait) = Reply::pause(status, &headers) {
@@ -216,5 +242,7 @@ fn http_client(config: &CloudConfig, base: &Url, timeout: Duration) -> Result<re
 }
 
 fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+    // It may quote the server, as with the names in a certificate.
+    let root = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
+    printable(&root.to_string(), scrub::LONGEST)
 }

@@ -31,6 +31,11 @@ impl Reply {
         }
     }
 
+    /// Whether a proxy gave up on the panel, which may still be at work. That is no answer, whatever the body says.
+    pub fn is_from_gateway(status: StatusCode) -> bool {
+        matches!(status, StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT)
+    }
+
     /// Whether the status and the body both say that the call worked.
     pub fn succeeded(&self) -> bool {
         #[derive(serde::Deserialize)]
@@ -73,6 +78,7 @@ impl Reply {
         };
         match (status, retry_after(&self.headers)) {
             (429, wait) => Error::Throttled { retry_after: wait.unwrap_or(Duration::from_secs(1)) },
+            _ if Self::is_from_gateway(self.status) => unavailable(""),
             // The panel's codes are firmer than the statuses that they come with.
             _ if refusal.fix().is_some() => Error::Refused(Box::new(refusal)),
             (409, Some(retry_after)) => Error::Throttled { retry_after },
