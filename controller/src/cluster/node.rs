@@ -24,6 +24,15 @@ pub struct Node {
     pub provided_ip: Option<String>,
     /// The label that names its instance.
     pub instance_label: Option<String>,
+    pub cloud_labels: CloudLabels,
+}
+
+/// The labels that a cloud controller sets, under their stable names.
+#[derive(Clone, Debug, Default)]
+pub struct CloudLabels {
+    pub instance_type: Option<String>,
+    pub region: Option<String>,
+    pub zone: Option<String>,
 }
 
 /// Taints are written back as a whole list, so all but the key is kept as it came. That includes a `timeAdded` that
@@ -73,6 +82,7 @@ impl From<Wire> for Node {
             ready: status.conditions.iter().any(|condition| condition.kind == "Ready" && condition.status == "True"),
             provided_ip: annotations.provided_ip.filter(|ip| !ip.is_empty()),
             instance_label: labels.instance.filter(|name| !name.is_empty()),
+            cloud_labels: CloudLabels { instance_type: labels.instance_type, region: labels.region, zone: labels.zone },
         }
     }
 }
@@ -103,6 +113,12 @@ struct Labels {
     exclude: Option<String>,
     #[serde(rename = "hypervisor.io/instance")]
     instance: Option<String>,
+    #[serde(rename = "node.kubernetes.io/instance-type")]
+    instance_type: Option<String>,
+    #[serde(rename = "topology.kubernetes.io/region")]
+    region: Option<String>,
+    #[serde(rename = "topology.kubernetes.io/zone")]
+    zone: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -2,10 +2,12 @@
 
 mod matching;
 mod plan;
+mod witness;
 
 use std::sync::Arc;
 
 use hypervisor_panel::controller::PROVIDER_ID_PREFIX;
+use hypervisor_process::text::printable;
 use kube::api::Patch;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -18,10 +20,11 @@ use crate::context::{Context, Panel};
 use crate::events::{Notice, Subject};
 use crate::problem::Problem;
 use crate::queue::{Growth, Next, Priority, Queue};
-use crate::witness::look_up;
 
 /// A new Node is written by its kubelet and by several controllers at once.
 const CONFLICT_RETRIES: usize = 5;
+/// A line of the log or of a dry run quotes the Node and its instance, which may hold any text.
+const LINE_BYTES: usize = 1024;
 
 pub struct Nodes {
     context: Arc<Context>,
@@ -78,11 +81,21 @@ impl Nodes {
         }
     }
 
-    /// A line for each step that a pass would take.
+    /// A line for each step that a pass would take, and for each label that we give another value than the Node has.
     pub async fn preview(&self, node: &Node) -> Result<Vec<String>, Problem> {
         let seen = self.look(node, &self.context.panel).await?;
         let steps = plan::plan(node, &seen, &self.context.config, self.context.flags.controllers)?;
-        Ok(steps.iter().map(|step| format!("would {step}")).collect())
+        let mut lines: Vec<_> = steps.iter().map(|step| format!("would {step}")).collect();
+        if let Seen::Instance { instance, .. } = &seen
+            && self.context.flags.controllers.node
+        {
+            let changes = plan::label_changes(node, instance, &self.context.config);
+            if !changes.is_empty() && !steps.iter().any(|step| matches!(step, Step::Initialise { .. })) {
+                lines.push("warning: it keeps its labels, but a new Node like it would get others".into());
+            }
+            lines.extend(changes.iter().map(|change| format!("  {change}")));
+        }
+        Ok(lines.iter().map(|line| printable(line, LINE_BYTES)).collect())
     }
 
     async fn pass(&self, name: &str) -> Next {
@@ -93,7 +106,7 @@ impl Nodes {
             Ok(()) if node.ready => Next::Resync(pace.node_status_update_frequency),
             Ok(()) => watching,
             Err(problem) => {
-                warn!(reason = problem.reason, %problem, "a Node needs attention");
+                warn!(reason = problem.reason, problem = %printable(&problem.message, LINE_BYTES), "a Node needs attention");
                 self.announce(&node, problem.notice());
                 Next::Retry
             }
@@ -126,10 +139,10 @@ impl Nodes {
             None if parts.node => self.directory.provider_id(node, panel.account.as_ref()).await?,
             _ => return Ok(Seen::NotAsked),
         };
-        let instance = look_up(self.context.as_ref(), &panel.api, &id, || panel.api.instance(&id)).await;
+        let instance = witness::look_up(&self.context, &panel.api, &id).await;
         Ok(match instance.map_err(|problem| problem.during("look up the instance"))? {
-            Some(instance) if instance.exists => Seen::Instance { id, instance },
-            _ => Seen::Gone { id },
+            Some(instance) => Seen::Instance { id, instance },
+            None => Seen::Gone { id },
         })
     }
 
@@ -156,7 +169,7 @@ impl Nodes {
                     }
                     Err(error) => return Err(error.into()),
                 }
-                info!(%step, "done");
+                info!(step = %printable(&step.to_string(), LINE_BYTES), "done");
                 step.notice().into_iter().for_each(|notice| self.announce(&node, notice));
             }
             return Ok(node);

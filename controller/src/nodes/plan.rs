@@ -13,6 +13,9 @@ use crate::flags::Controllers;
 use crate::problem::Problem;
 
 const LONGEST_LABEL: usize = 63;
+const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+const REGION: &str = "topology.kubernetes.io/region";
+const ZONE: &str = "topology.kubernetes.io/zone";
 
 /// What the panel says of a Node's instance. A failed read never gets here.
 pub enum Seen {
@@ -63,10 +66,7 @@ fn addresses(node: &Node, instance: &Instance, family: AddressFamily) -> Result<
     let mut wanted = Vec::new();
     for shown in &instance.addresses {
         let address = Address { kind: shown.kind.clone(), address: shown.address.clone() };
-        if !address.address.is_empty()
-            && ip(&address).is_none_or(|ip| family.includes(ip))
-            && !wanted.contains(&address)
-        {
+        if is_well_formed(&address) && ip(&address).is_none_or(|ip| family.includes(ip)) && !wanted.contains(&address) {
             wanted.push(address);
         }
     }
@@ -96,13 +96,38 @@ fn addresses(node: &Node, instance: &Instance, family: AddressFamily) -> Result<
     Ok((BTreeSet::from_iter(&chosen) != BTreeSet::from_iter(&node.addresses)).then_some(chosen))
 }
 
+/// The API server stores any text as a Node's address, and kubectl and network plugins use it as it is.
+fn is_well_formed(Address { kind, address }: &Address) -> bool {
+    let is_name = |text: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let is_ip = address.parse::<IpAddr>().is_ok();
+    match kind.as_str() {
+        "InternalIP" | "ExternalIP" => is_ip,
+        _ => is_name(kind) && (is_ip || is_name(address)),
+    }
+}
+
+/// Each label that initialising the Node would change, as `key: old -> new`. Labels are set only then, so on a Node
+/// that the stock controller initialised these show how its successor will differ: the stock controller sets no zone.
+pub fn label_changes(node: &Node, instance: &Instance, config: &CloudConfig) -> Vec<String> {
+    let (have, wanted) = (&node.cloud_labels, labels(instance, config));
+    let mut changes = Vec::new();
+    for (key, old) in [(INSTANCE_TYPE, &have.instance_type), (REGION, &have.region), (ZONE, &have.zone)] {
+        if let Some(new) = wanted.get(key)
+            && old.as_ref() != Some(new)
+        {
+            changes.push(format!("{key}: {} -> {new}", old.as_deref().unwrap_or("(none)")));
+        }
+    }
+    changes
+}
+
 fn labels(instance: &Instance, config: &CloudConfig) -> BTreeMap<&'static str, String> {
     let region = Some(&instance.region).filter(|region| !region.is_empty()).or(config.region.as_ref());
     let zone = config.zone.as_ref().filter(|_| config.zone != config.region).or(region);
     let values = [
-        (["node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"], Some(&instance.instance_type)),
-        (["topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"], region),
-        (["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"], zone),
+        ([INSTANCE_TYPE, "beta.kubernetes.io/instance-type"], Some(&instance.instance_type)),
+        ([REGION, "failure-domain.beta.kubernetes.io/region"], region),
+        ([ZONE, "failure-domain.beta.kubernetes.io/zone"], zone),
     ];
     let labels = values
         .into_iter()
@@ -215,6 +240,34 @@ mod tests {
         assert_eq!(plan(node(true, Some("hypervisor:///a")), ALL), None);
         assert_eq!(plan(node(false, None), ALL), None);
         assert_eq!(plan(node(false, Some("hypervisor:///a")), Controllers { node_lifecycle: false, ..ALL }), None);
+    }
+
+    #[test]
+    fn an_address_that_is_not_one_is_left_out() {
+        let shown = [
+            ("InternalIP", "10.0.0.1 INFO forged"),
+            ("ExternalIP", "example.com"),
+            ("Hostname", "two words"),
+            ("Odd kind", "10.0.0.3"),
+            ("InternalDNS", "node-1.internal"),
+        ];
+        let shown = shown.map(|(kind, address)| controller::Address { kind: kind.into(), address: address.into() });
+        let instance = Instance { addresses: shown.into(), ..instance() };
+        let chosen = addresses(&Node::default(), &instance, AddressFamily::DualStack).unwrap().unwrap();
+        assert_eq!(list(&chosen), "InternalDNS node-1.internal");
+    }
+
+    #[test]
+    fn only_labels_that_would_get_another_value_are_changes() {
+        let instance = Instance { region: "fra1".into(), instance_type: "std-4g".into(), ..instance() };
+        let mut node = Node::default();
+        node.cloud_labels.region = Some("fra1".into());
+        node.cloud_labels.instance_type = Some("big".into());
+        assert_eq!(
+            label_changes(&node, &instance, &CloudConfig::default()),
+            ["node.kubernetes.io/instance-type: big -> std-4g", "topology.kubernetes.io/zone: (none) -> fra1"]
+        );
+        assert!(label_changes(&node, &Instance::default(), &CloudConfig::default()).is_empty());
     }
 
     #[test]
