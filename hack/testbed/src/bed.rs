@@ -196,9 +196,9 @@ impl Bed {
         Ok(folder)
     }
 
-    /// Fails if a log or an Event holds a token, a password or a private key.
+    /// Fails if a log or an Event holds a token, a password or a private key, or if the Events cannot be read.
     pub fn check_secrecy(&self) -> Result<()> {
-        for (name, text) in self.logs().into_iter().chain([("an Event".into(), secrecy::events(&self.cluster))]) {
+        for (name, text) in self.logs().into_iter().chain([("an Event".into(), secrecy::events(&self.cluster)?)]) {
             if let Some(secret) = secrecy::leak(&text) {
                 bail!("{name} holds {secret}");
             }
@@ -218,7 +218,7 @@ impl Drop for Bed {
         let calls: Vec<_> = self.panel.calls().iter().map(ToString::to_string).collect();
         eprintln!("\n--- calls to the panel\n{}\n", tail(&calls.join("\n"), 25));
         if !std::thread::panicking() {
-            assert_eq!(self.check_secrecy().map_err(|leak| leak.to_string()), Ok(()));
+            assert_eq!(self.check_secrecy().map_err(|error| format!("{error:#}")), Ok(()));
         }
     }
 }

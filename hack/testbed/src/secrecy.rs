@@ -1,5 +1,8 @@
 //! Looks for secrets in what the product prints.
 
+use std::panic::resume_unwind;
+
+use anyhow::{Context, Result};
 use panel_sim::{ACCOUNT_TOKEN, INSTANCE_PASSWORD, TOKEN};
 
 use crate::Cluster;
@@ -19,13 +22,13 @@ pub fn leak(text: &str) -> Option<&'static str> {
     SECRETS.iter().find(|(secret, _)| text.contains(secret)).map(|(_, name)| *name)
 }
 
-/// Every Event as text, or nothing if the test left the API server down. It blocks, so that `drop` can call it.
-pub fn events(cluster: &Cluster) -> String {
+/// Every Event as text. It blocks, so that `drop` can call it.
+pub fn events(cluster: &Cluster) -> Result<String> {
     let read = || {
         let api = crate::Api::new(cluster.url.clone(), cluster.token.clone(), &cluster.authority.pem())?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(api.get::<serde_json::Value>("/api/v1/events"))
     };
-    let events = std::thread::scope(|scope| scope.spawn(read).join());
-    events.ok().and_then(Result::ok).unwrap_or_default().to_string()
+    let events = std::thread::scope(|scope| scope.spawn(read).join()).unwrap_or_else(|panic| resume_unwind(panic));
+    Ok(events.context("cannot read the Events to search them for secrets")?.to_string())
 }

@@ -10,6 +10,7 @@ mod nodes;
 mod odd_objects;
 mod outages;
 mod outside_text;
+mod secrecy;
 mod settings;
 mod splits;
 mod watches;
