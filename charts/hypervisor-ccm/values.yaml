@@ -20,7 +20,7 @@ panel:
   # A ConfigMap with the key `cloud-config`. The default is the stock controller's.
   existingConfigMap: cloud-controller-manager-config
   # The cluster's controller token, or a Secret with it under the key `token`. With neither, the stock controller's
-  # Secret is used, which the panel rotates.
+  # Secret is used. Put a new token in the Secret before the old one expires; no restart is needed.
   token: ""
   existingSecret: ""
   # A token for the account API, or a Secret with it under the key `token`. Optional: it reaches the whole account.
