@@ -18,7 +18,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 KUBERNETES_SET := kubernetes$(if $(KUBERNETES),-$(KUBERNETES))
 SCRIPTS = $(shell grep -rlIE '^\#!/usr/bin/env bash' .ci hack)
 
-.PHONY: help demo generate test lint fmt e2e policies check-policies compile test-tools rust
+.PHONY: help demo generate test unit lint fmt e2e policies check-policies compile test-tools rust
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -30,6 +30,10 @@ demo: rust ## Refuse a bad Service and load-balance a good one on a throwaway cl
 
 test: lint check-policies test-tools compile ## Run every check and test; KUBERNETES=1.29 uses the oldest cluster
 	PROPTEST_RNG_SEED=$${PROPTEST_RNG_SEED:-1} cargo test $(WORKSPACE) --no-fail-fast
+
+# Leaving e2e out changes no dependency's features, so nothing is rebuilt for it.
+unit: rust ## Run the crates' own tests, which need no cluster and no tool but Rust
+	PROPTEST_RNG_SEED=$${PROPTEST_RNG_SEED:-1} cargo test $(WORKSPACE) --exclude e2e --no-fail-fast --quiet
 
 lint: rust lint-release ## Check formatting, and lint the Rust, the scripts, the chart and the workflows
 	cargo fmt --all --check
