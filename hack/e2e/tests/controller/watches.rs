@@ -47,5 +47,7 @@ async fn the_webhook_names_a_service_that_it_cannot_decode_and_stays_in_service(
     bed.apply(&Svc::load_balancer("web")).await?;
 
     bed.delete_service("alias").await?;
-    shows(&webhook, 200, "ok", "hypervisor_webhook_unreadable_objects", 0).await
+    shows(&webhook, 200, "ok", "hypervisor_webhook_unreadable_objects", 0).await?;
+    assert_eq!(webhook.readiness().await?.1, "ok\n", "the chart's rights leave no cache stale");
+    Ok(())
 }
