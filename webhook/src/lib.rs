@@ -17,4 +17,4 @@ pub mod service;
 pub mod shipping;
 mod text;
 mod watch;
-mod yaml;
+pub mod yaml;

@@ -1,5 +1,7 @@
 //! Makes text from a policy or a user safe to show.
 
+use hypervisor_process::text::is_unprintable;
+
 /// `text` on one line and cut to `max_chars`. The API server silently drops a warning that holds a control character,
 /// and a terminal would obey one.
 pub fn one_line(text: &str, max_chars: usize) -> String {
@@ -8,7 +10,7 @@ pub fn one_line(text: &str, max_chars: usize) -> String {
         match character {
             _ if count == max_chars => return line + "...",
             '\n' | '\t' => line.push(' '),
-            _ if character.is_control() => line.extend(character.escape_default()),
+            _ if is_unprintable(character) => line.extend(character.escape_default()),
             _ => line.push(character),
         }
     }

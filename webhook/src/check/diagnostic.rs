@@ -4,7 +4,7 @@ use std::{ops::Range, rc::Rc};
 
 use super::{inventory::Service, secrets, source::Source};
 use crate::{
-    engine::Finding,
+    engine::{Excuse, Finding},
     host::contract::{Severity, Subject},
     text::one_line,
     yaml::{Entry, Node},
@@ -20,6 +20,8 @@ pub enum Code {
     InvalidService,
     UnquotedValue,
     RepeatedKey,
+    MergeOverride,
+    RenderFailed,
     InvalidPolicy,
     PolicyUnavailable,
 }
@@ -31,6 +33,8 @@ impl Code {
             Self::InvalidService => "invalid-service",
             Self::UnquotedValue => "unquoted-value",
             Self::RepeatedKey => "repeated-key",
+            Self::MergeOverride => "merge-override",
+            Self::RenderFailed => "render-failed",
             Self::InvalidPolicy => "invalid-policy",
             Self::PolicyUnavailable => "policy-unavailable",
         }
@@ -92,7 +96,7 @@ impl Diagnostic {
             note: None,
             object: None,
             location,
-            incomplete: matches!(code, Code::Syntax | Code::PolicyUnavailable),
+            incomplete: matches!(code, Code::Syntax | Code::RenderFailed | Code::PolicyUnavailable),
         }
     }
 
@@ -106,7 +110,7 @@ impl Diagnostic {
             path: finding.path.clone(),
             message: secrets::scrub(&finding.message),
             help: finding.help.as_deref().map(secrets::scrub),
-            note: finding.excuse.map(crate::engine::Excuse::note),
+            note: finding.excuse.map(Excuse::note),
             object: Some(service.identity()),
             location: written.map(|written| written.locate(finding.subject.as_ref(), finding.span.as_ref())),
             incomplete: false,
@@ -124,6 +128,11 @@ impl Diagnostic {
 
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
+    }
+
+    /// Whether the Service had it before the change that is checked.
+    pub fn is_old(&self) -> bool {
+        self.note == Some(Excuse::AlreadyThere.note())
     }
 
     pub fn annotation(&self) -> Option<&str> {
@@ -145,26 +154,28 @@ pub struct Location {
     pub piece: Range<usize>,
     /// The line belongs to something that must not be printed.
     pub secret: bool,
+    /// See [`Written::template`].
+    pub template: Option<Rc<str>>,
 }
 
 impl Location {
     /// A span of several lines is cut to its first.
     pub fn new(source: &Rc<Source>, span: Range<usize>) -> Self {
-        let (line, start) = source.line_at(span.start);
-        let within = |offset: usize| source.line(line).floor_char_boundary(offset.saturating_sub(start));
-        Self { source: source.clone(), line, piece: within(span.start)..within(span.end), secret: false }
+        let line = source.line_at(span.start);
+        let within =
+            |offset: usize| source.line(line).floor_char_boundary(offset.saturating_sub(source.line_start(line)));
+        Self {
+            source: source.clone(),
+            line,
+            piece: within(span.start)..within(span.end),
+            secret: false,
+            template: None,
+        }
     }
 
     /// The first column and the one after the last, in characters counted from 1.
     pub fn columns(&self) -> (usize, usize) {
-        let column = |offset| self.source.line(self.line)[..offset].chars().count() + 1;
-        (column(self.piece.start), column(self.piece.end))
-    }
-
-    /// The line, unless it may hold part of a private key.
-    pub fn printable_line(&self) -> Option<&str> {
-        let (before, line) = (self.source.line(self.line - 1), self.source.line(self.line));
-        (!self.secret && !secrets::may_hold_key(line) && !secrets::may_continue_key(before, line)).then_some(line)
+        (self.source.column(self.line, self.piece.start), self.source.column(self.line, self.piece.end))
     }
 }
 
@@ -173,9 +184,20 @@ impl Location {
 pub struct Written {
     pub source: Rc<Source>,
     pub root: Node,
+    /// The template that Helm says its document came from, as `CHART/templates/FILE`.
+    pub template: Option<Rc<str>>,
 }
 
 impl Written {
+    /// `root` is a whole document.
+    pub fn new(source: &Rc<Source>, root: Node) -> Self {
+        Self { source: source.clone(), template: source.helm_template(root.span.start).map(Rc::from), root }
+    }
+
+    fn at(&self, span: Range<usize>) -> Location {
+        Location { template: self.template.clone(), ..Location::new(&self.source, span) }
+    }
+
     /// What a finding is about, or the nearest thing to it that the file has.
     pub fn locate(&self, subject: Option<&Subject>, piece: Option<&Range<usize>>) -> Location {
         match subject {
@@ -194,12 +216,12 @@ impl Written {
     /// Follows a path such as `spec.ports[1].protocol` as far as it leads.
     pub fn field(&self, path: &str) -> Location {
         let mut node = &self.root;
-        let mut location = Location::new(&self.source, node.span.clone());
+        let mut location = self.at(node.span.clone());
         for step in path.split(['.', '[', ']']).filter(|step| !step.is_empty()) {
             if let Some(entry) = node.entry(step) {
                 (node, location) = (&entry.value, self.within(entry, None));
             } else if let Some(item) = step.parse().ok().and_then(|index: usize| node.items().get(index)) {
-                (node, location) = (item, Location::new(&self.source, item.span.clone()));
+                (node, location) = (item, self.at(item.span.clone()));
             } else {
                 break;
             }
@@ -216,6 +238,6 @@ impl Written {
             None => key_span.start..key_span.end.max(value.span.end),
         };
         let secret = entry.key.ends_with("ssl-key") || value.text().is_some_and(secrets::may_be_key);
-        Location { secret, ..Location::new(&self.source, span) }
+        Location { secret, ..self.at(span) }
     }
 }

@@ -5,13 +5,22 @@ use std::{collections::HashMap, fmt::Debug, path::Path, sync::Arc};
 use anyhow::{Context, anyhow};
 use hypervisor_process::kubernetes;
 use k8s_openapi::api::{
+    apps::v1::Deployment,
     coordination::v1::Lease,
     core::v1::{self, ConfigMap, Namespace, Secret},
 };
-use kube::{Api, Client, Resource, ResourceExt, api::ListParams};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ListParams, ObjectMeta},
+};
 use serde::de::DeserializeOwned;
 
-use super::inventory::{Inventory, Service};
+use super::{
+    deployment,
+    inputs::Inputs,
+    inventory::{Inventory, Service},
+    settings::Settings,
+};
 use crate::{
     facts::{CONTROLLER_LEASE, Facts, acting_controller},
     host::contract::Controller,
@@ -25,47 +34,74 @@ const PAGE: u32 = 500;
 pub struct Live {
     client: Client,
     webhook_namespace: String,
+    /// The Deployment of the chart, if the cluster has one and this user may see it.
+    installation: Result<Option<Deployment>, ApiError>,
 }
 
 impl Live {
-    pub async fn connect(kubeconfig: Option<&Path>, webhook_namespace: &str) -> anyhow::Result<Self> {
-        Ok(Self { client: kubernetes::connect(kubeconfig, None).await?, webhook_namespace: webhook_namespace.into() })
+    pub async fn connect(kubeconfig: Option<&Path>, webhook_namespace: Option<&str>) -> anyhow::Result<Self> {
+        let client = kubernetes::connect(kubeconfig, None).await?;
+        let mut live = Self {
+            client,
+            webhook_namespace: webhook_namespace.unwrap_or("kube-system").into(),
+            installation: Ok(None),
+        };
+        let params = ListParams::default().labels(deployment::SELECTOR);
+        let mut found = call(Api::namespaced(live.client.clone(), &live.webhook_namespace).list(&params)).await;
+        if webhook_namespace.is_none() && !found.as_ref().is_ok_and(|found| !found.items.is_empty()) {
+            found = call(Api::all(live.client.clone()).list(&params)).await;
+        }
+        live.installation = found.map(|found| deployment::choose(found.items));
+        if let Ok(Some(Deployment { metadata: ObjectMeta { namespace: Some(namespace), .. }, .. })) = &live.installation
+        {
+            live.webhook_namespace.clone_from(namespace);
+        }
+        Ok(live)
     }
 
-    /// Adds what the inputs do not replace. A manifest of a Service that exists becomes an update of it.
-    pub async fn read_into(
+    /// The defaults, classes, prefix and flags that the chart was installed with.
+    pub async fn settings(&self) -> anyhow::Result<Settings> {
+        let installation = self.installation.as_ref().map_err(|error| anyhow!("{error}"))?;
+        let installation = installation.as_ref().context("the cluster has no Deployment of the chart")?;
+        let mut cloud_config = String::new();
+        for name in deployment::config_maps(installation) {
+            let found =
+                call(Api::<ConfigMap>::namespaced(self.client.clone(), &self.webhook_namespace).get(name)).await?;
+            cloud_config += &found.data.and_then(|mut data| data.remove(deployment::CLOUD_CONFIG)).unwrap_or_default();
+            cloud_config += "\n";
+        }
+        deployment::settings(installation, &cloud_config)
+    }
+
+    /// The cluster's Services and namespaces. A manifest of a Service that exists becomes an update of it.
+    pub async fn read(
         &self,
-        inventory: &mut Inventory,
+        inputs: &mut Inputs,
         facts: &mut Facts,
         notes: &mut Vec<String>,
-    ) -> anyhow::Result<()> {
-        let mut written = HashMap::<_, Vec<_>>::new();
-        for (index, service) in inventory.services.iter().enumerate() {
-            written.entry(service.identity()).or_default().push(index);
+    ) -> anyhow::Result<Inventory> {
+        let mut manifests = HashMap::<_, Vec<_>>::new();
+        for service in inputs.services_mut() {
+            manifests.entry(service.identity()).or_default().push(service);
         }
+        let mut live = Inventory::default();
         for mut stored in self.list::<v1::Service>().await.context("cannot list the cluster's Services")? {
             stored.metadata.managed_fields = None;
             let object = Arc::new(Object::from_json(serde_json::to_string(&stored)?, "")?);
             let service = Service { object: object.clone(), written: None, stored: None };
-            let Some(manifests) = written.get(&service.identity()) else {
-                inventory.services.push(service);
-                continue;
-            };
-            for &index in manifests {
+            for manifest in manifests.remove(&service.identity()).unwrap_or_default() {
                 // An apply leaves the status as it is.
-                let manifest = &mut inventory.services[index];
                 let mut json: serde_json::Value = serde_json::from_str(&manifest.object.json)?;
                 json["status"] = serde_json::to_value(&stored.status)?;
                 manifest.object = Arc::new(Object::from_json(json.to_string(), &object.service.namespace)?);
                 manifest.stored = Some(object.clone());
             }
+            live.services.push(service);
         }
 
         match self.list::<Namespace>().await {
             Ok(namespaces) => {
-                for namespace in namespaces {
-                    inventory.namespaces.entry(namespace.name_any()).or_insert_with(|| namespace.labels().clone());
-                }
+                live.namespaces.extend(namespaces.iter().map(|own| (own.name_any(), own.labels().clone())));
             }
             Err(error) => notes.push(format!("namespace labels are unknown: {error}")),
         }
@@ -75,7 +111,7 @@ impl Live {
                 Err(error) => notes.push(format!("which controller acts is unknown: {error}")),
             }
         }
-        Ok(())
+        Ok(live)
     }
 
     /// Empty where the resource is not installed.

@@ -1,7 +1,7 @@
 //! Reads a Service from a file. It reports the slips that kubectl or the API server would refuse before the webhook
 //! saw them, since each could hide the annotations from the policies.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -18,11 +18,16 @@ const ROOT: &[&str] = &["apiVersion", "kind", "metadata", "spec"];
 const METADATA: &[&str] = &["annotations", "labels", "name", "namespace"];
 const SPEC: &[&str] = &[
     "allocateLoadBalancerNodePorts",
+    "externalIPs",
     "externalTrafficPolicy",
+    "ipFamilies",
+    "ipFamilyPolicy",
     "loadBalancerClass",
     "loadBalancerIP",
     "loadBalancerSourceRanges",
     "ports",
+    "selector",
+    "sessionAffinity",
     "type",
 ];
 const PORT: &[&str] = &["name", "nodePort", "port", "protocol", "targetPort"];
@@ -44,6 +49,8 @@ pub fn service(written: &Written, in_typed_list: bool, namespace: &str) -> (Opti
         reader.fields(spec, "spec.", SPEC);
         reader.keyword(spec, "spec.type", &["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"]);
         reader.keyword(spec, "spec.externalTrafficPolicy", &["Cluster", "Local"]);
+        reader.keyword(spec, "spec.ipFamilyPolicy", &["SingleStack", "PreferDualStack", "RequireDualStack"]);
+        reader.keyword(spec, "spec.sessionAffinity", &["None", "ClientIP"]);
         for (index, port) in spec.get(&["ports"]).map_or(&[][..], Node::items).iter().enumerate() {
             reader.fields(port, &format!("spec.ports[{index}]."), PORT);
             reader.keyword(port, &format!("spec.ports[{index}].protocol"), &["TCP", "UDP", "SCTP"]);
@@ -113,13 +120,20 @@ impl Reader<'_> {
     }
 
     fn repeats(&mut self, map: &Node, subject: impl Fn(String) -> Subject) {
+        let last: HashMap<&str, &Entry> = map.entries().iter().map(|entry| (entry.key.as_str(), entry)).collect();
         let mut seen = HashSet::new();
-        for entry in map.entries().iter().filter(|entry| !entry.merged && !seen.insert(&entry.key)) {
-            let key = one_line(&entry.key, 320);
-            let message = format!("`{key}` is written twice, and only this later value counts");
-            let help = "remove one; if these are two objects, put a line with `---` between them";
-            let diagnostic =
-                Diagnostic::new(Code::RepeatedKey, &message, Some(help), Some(self.written.within(entry, None)));
+        for entry in map.entries().iter().filter(|entry| !entry.merged) {
+            let (key, winner) = (one_line(&entry.key, 320), last[entry.key.as_str()]);
+            let (code, message, help) = if !seen.insert(&entry.key) {
+                let help = "remove one; if these are two objects, put a line with `---` between them";
+                (Code::RepeatedKey, format!("`{key}` is written twice, and only this later value counts"), help)
+            } else if winner.merged && winner.value.to_json() != entry.value.to_json() {
+                let message = format!("this value of `{key}` is lost, because kubectl lets the `<<` below it win");
+                (Code::MergeOverride, message, "move `<<` above the keys that are to override it")
+            } else {
+                continue;
+            };
+            let diagnostic = Diagnostic::new(code, &message, Some(help), Some(self.written.within(entry, None)));
             self.diagnostics.push(Diagnostic { subject: Some(subject(key)), ..diagnostic.into_warning() });
         }
     }

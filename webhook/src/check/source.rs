@@ -1,7 +1,6 @@
-//! Turns the paths on the command line into text.
+//! The text of one input, and the way from a byte of it to a line and a column.
 
 use std::{
-    collections::HashSet,
     fs,
     io::{self, Read},
     path::{Path, PathBuf},
@@ -9,88 +8,129 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, ensure};
-use walkdir::{DirEntry, WalkDir};
 
 use crate::text::one_line;
 
-const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+/// Characters are counted ahead for each block of this many bytes, so that finding a column costs no more on one long
+/// line of JSON than on a short one.
+const BLOCK: usize = 256;
 
-/// One file, decoded, with `\n` for every line end.
+/// One input, decoded, with `\n` for every line end.
 #[derive(Debug)]
 pub struct Source {
-    /// The path as given, or `<stdin>`.
+    /// Fit to print: the path as given, or `<stdin>`.
     pub name: String,
+    pub origin: Origin,
     pub text: String,
     line_starts: Vec<usize>,
+    characters_before_block: Vec<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Origin {
+    /// The text is that of this file, line for line.
+    File(PathBuf),
+    /// The text was made from this file, such as a `Chart.yaml`, and has other lines.
+    Rendered(PathBuf),
+    Stdin,
 }
 
 impl Source {
-    pub fn new(name: &str, bytes: &[u8]) -> Rc<Self> {
+    pub fn new(origin: Origin, bytes: &[u8]) -> Rc<Self> {
+        let name = match &origin {
+            Origin::File(path) => path.display().to_string(),
+            Origin::Rendered(path) => format!("{} (rendered)", path.display()),
+            Origin::Stdin => "<stdin>".to_owned(),
+        };
         let text = hypervisor_panel::text::decode(bytes);
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        Rc::new(Self { name: one_line(name, 4096), text, line_starts })
+        let mut characters_before_block = vec![0];
+        let mut total = 0;
+        for block in text.as_bytes().chunks(BLOCK) {
+            total += characters(block);
+            characters_before_block.push(total);
+        }
+        Rc::new(Self { name: one_line(&name, 4096), origin, text, line_starts, characters_before_block })
     }
 
-    /// The number, counted from 1, and the first byte of the line that holds a byte.
-    pub fn line_at(&self, offset: usize) -> (usize, usize) {
-        let number = self.line_starts.partition_point(|start| *start <= offset);
-        (number, self.line_starts[number - 1])
+    pub fn read(path: &Path) -> anyhow::Result<Rc<Self>> {
+        let bytes = fs::read(path).map_err(|cause| {
+            anyhow!("cannot read {}: {cause}; give a manifest, a folder, or - for standard input", path.display())
+        })?;
+        Ok(Self::new(Origin::File(path.to_owned()), &bytes))
+    }
+
+    /// `filename` is the file that the text is to be taken for.
+    pub fn read_stdin(filename: Option<&Path>) -> anyhow::Result<Rc<Self>> {
+        let mut bytes = Vec::new();
+        io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
+        // Otherwise a `helm template` that fails at the head of a pipe would pass the check.
+        ensure!(!bytes.is_empty(), "standard input is empty; see whether the command that feeds it failed");
+        Ok(Self::new(filename.map_or(Origin::Stdin, |path| Origin::File(path.to_owned())), &bytes))
+    }
+
+    /// The file that the text came from.
+    pub fn path(&self) -> &Path {
+        match &self.origin {
+            Origin::File(path) | Origin::Rendered(path) => path,
+            Origin::Stdin => Path::new("<stdin>"),
+        }
+    }
+
+    /// The number, counted from 1, of the line that holds a byte.
+    pub fn line_at(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|start| *start <= offset)
+    }
+
+    /// The first byte of a line, or the end of the text for one that does not exist.
+    pub fn line_start(&self, number: usize) -> usize {
+        number.checked_sub(1).and_then(|index| self.line_starts.get(index)).copied().unwrap_or(self.text.len())
     }
 
     /// Empty for a line that does not exist.
     pub fn line(&self, number: usize) -> &str {
-        let start = number.checked_sub(1).and_then(|index| self.line_starts.get(index));
-        start.and_then(|start| self.text[*start..].lines().next()).unwrap_or_default()
+        let line = self.text.get(self.line_start(number)..self.line_start(number + 1)).unwrap_or_default();
+        line.strip_suffix('\n').unwrap_or(line)
+    }
+
+    /// The column, in characters counted from 1, of a byte of a line.
+    pub fn column(&self, line: usize, byte: usize) -> usize {
+        let before = |offset: usize| {
+            let block = offset / BLOCK;
+            self.characters_before_block[block] + characters(&self.text.as_bytes()[block * BLOCK..offset])
+        };
+        let start = self.line_start(line);
+        before(start + byte) - before(start) + 1
+    }
+
+    /// The path in the `# Source:` comment that Helm put above the document that starts at `offset`.
+    pub fn helm_template(&self, offset: usize) -> Option<&str> {
+        let above = (1..self.line_at(offset)).rev().map(|number| self.line(number).trim());
+        let comments = above.take_while(|line| line.is_empty() || line.starts_with('#'));
+        // The template's own comments follow Helm's.
+        comments.filter_map(|comment| comment.strip_prefix("# Source: ")).last()
     }
 }
 
-/// A file that is named twice is read once.
-pub fn read_all(paths: &[PathBuf]) -> anyhow::Result<Vec<Rc<Source>>> {
-    let mut files = Vec::new();
-    for path in paths {
-        if path.is_dir() {
-            files.extend(manifests_in(path)?);
-        } else {
-            files.push(path.clone());
+/// In UTF-8, each character has exactly one byte that does not start with the bits 10.
+fn characters(bytes: &[u8]) -> usize {
+    bytes.iter().filter(|&&byte| byte & 0xc0 != 0x80).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_column_counts_the_characters_before_it(lines in prop::collection::vec("[aé語😀]{0,200}", 1..4)) {
+            let source = Source::new(Origin::Stdin, lines.join("\n").as_bytes());
+            for (line, number) in lines.iter().zip(1..) {
+                prop_assert_eq!(source.line(number), line);
+                prop_assert_eq!(source.column(number, line.len()), line.chars().count() + 1);
+            }
         }
     }
-    let mut seen = HashSet::new();
-    files.retain(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
-    files.iter().map(|file| if file.as_os_str() == "-" { standard_input() } else { read(file) }).collect()
-}
-
-fn read(path: &Path) -> anyhow::Result<Rc<Source>> {
-    let name = path.display().to_string();
-    let bytes = fs::read(path)
-        .map_err(|cause| anyhow!("cannot read {name}: {cause}; give a manifest, a folder, or - for standard input"))?;
-    Ok(Source::new(&name, &bytes))
-}
-
-fn standard_input() -> anyhow::Result<Rc<Source>> {
-    let mut bytes = Vec::new();
-    io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
-    // Otherwise a `helm template` that fails at the head of a pipe would pass the check.
-    ensure!(!bytes.is_empty(), "standard input is empty; see whether the command that feeds it failed");
-    Ok(Source::new("<stdin>", &bytes))
-}
-
-fn manifests_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    let is_hidden = |entry: &DirEntry| entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
-    let is_manifest = |path: &Path| {
-        path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)))
-    };
-    let mut files = Vec::new();
-    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(|e| !is_hidden(e))
-    {
-        match entry {
-            Ok(entry) if entry.file_type().is_file() && is_manifest(entry.path()) => files.push(entry.into_path()),
-            Ok(_) => {}
-            // A link back to a folder that is being read, or to nowhere, hides no manifest.
-            Err(error) if error.loop_ancestor().is_some() => {}
-            Err(error) if error.path().is_some_and(|path| !path.exists() && !is_manifest(path)) => {}
-            Err(error) => return Err(error).with_context(|| format!("cannot read all of {}", folder.display())),
-        }
-    }
-    ensure!(!files.is_empty(), "{} holds no .yaml, .yml or .json file; name the files to check", folder.display());
-    Ok(files)
 }

@@ -166,6 +166,10 @@ fn engine_config() -> Config {
         // Modules are stripped, so a backtrace would be a list of numbers.
         .wasm_backtrace_max_frames(None)
         .generate_address_map(false);
+    // Reserving 4 GiB for each memory spares a bounds check on every access, but `ulimit -v` may not allow it.
+    if rustix::process::getrlimit(rustix::process::Resource::As).current.is_some() {
+        config.memory_reservation(limits::MEMORY as u64).memory_reservation_for_growth(0).memory_guard_size(64 << 10);
+    }
     config
 }
 

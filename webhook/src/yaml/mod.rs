@@ -1,18 +1,31 @@
 //! YAML and JSON as kubectl reads them, in a tree that knows where each piece was written.
 //!
-//! kubectl follows YAML 1.1, in which `no` is a bool, and lets the last of two equal keys win.
+//! kubectl cuts a file at each `---`, and gives the pieces to a port of libyaml. So `no` is a bool, the last of two
+//! equal keys wins, and some spellings that YAML 1.2 forbids are taken. We use a port of libyaml too, and a test
+//! compares the result with the real kubectl's.
 
+mod json;
 mod parse;
 mod scalar;
+mod stream;
 
 use std::{ops::Range, rc::Rc};
 
 use serde_json::Value;
 
 pub use self::{
-    parse::{SyntaxError, documents},
     scalar::Scalar,
+    stream::{AliasBudget, SyntaxError, documents, documents_within},
 };
+
+const MAX_DEPTH: usize = 100;
+
+/// The offset of a mistake, and what it is.
+type Failure = (usize, String);
+
+fn too_deep(offset: usize) -> Failure {
+    (offset, format!("it is nested more than {MAX_DEPTH} deep"))
+}
 
 /// Cheap to clone. An alias is a clone of its anchor's node, so it points to where the value was written.
 #[derive(Clone, Debug)]
@@ -26,7 +39,7 @@ pub struct Node {
 pub enum Content {
     Scalar(Rc<Scalar>),
     List(Rc<[Node]>),
-    /// In the order written, after any that `<<` merged in. A key may repeat.
+    /// In the order written, with those that `<<` merges in standing in its place. A key may repeat.
     Map(Rc<[Entry]>),
 }
 

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use granit_parser::{ScalarStyle, Tag};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use libyaml_safer::ScalarStyle;
 use serde_json::Value;
 
 #[derive(Clone, Debug)]
@@ -10,26 +11,58 @@ pub struct Scalar {
     /// With quotes, escapes and indentation resolved.
     pub text: String,
     style: ScalarStyle,
-    /// Whether its type is to be read from its text.
-    untyped: bool,
+    typing: Typing,
+}
+
+/// What decides a scalar's type.
+#[derive(Clone, Copy, Debug)]
+enum Typing {
+    Text,
+    /// It is plain, so its spelling does.
+    Spelling,
+    /// A tag such as `!!int`, and the test that the spelling must then pass.
+    Tagged(fn(&Value) -> bool),
 }
 
 impl Scalar {
-    pub(super) fn new(text: String, style: ScalarStyle, tag: Option<&Tag>) -> Self {
-        let untyped = match tag {
-            Some(tag) => matches!(tag.core_suffix(), Some("bool" | "float" | "int" | "null")),
-            None => style == ScalarStyle::Plain,
+    pub(super) fn new(mut text: String, style: ScalarStyle, tag: Option<&str>) -> Self {
+        let typing = match tag.map(|tag| tag.strip_prefix("tag:yaml.org,2002:").unwrap_or_default()) {
+            None if style == ScalarStyle::Plain => Typing::Spelling,
+            Some("bool") => Typing::Tagged(Value::is_boolean),
+            Some("int") => Typing::Tagged(Value::is_i64),
+            Some("float") => Typing::Tagged(Value::is_number),
+            Some("null") => Typing::Tagged(Value::is_null),
+            Some("binary") => match BASE64_STANDARD.decode(text.replace('\n', "")) {
+                Ok(bytes) => {
+                    text = String::from_utf8_lossy(&bytes).into_owned();
+                    Typing::Text
+                }
+                Err(_) => Typing::Tagged(|_| false),
+            },
+            _ => Typing::Text,
         };
-        Self { text, style, untyped }
+        Self { text, style, typing }
+    }
+
+    /// Refuses what kubectl cannot turn into JSON.
+    pub(super) fn check(&self) -> Result<(), &'static str> {
+        let unsigned = self.text.strip_prefix(['+', '-']).unwrap_or(&self.text);
+        let is_infinite =
+            matches!(unsigned, ".inf" | ".Inf" | ".INF") || matches!(&*self.text, ".nan" | ".NaN" | ".NAN");
+        match self.typing {
+            Typing::Tagged(fits) if !fits(&self.to_json()) => Err("this value is not of the type that its tag names"),
+            Typing::Spelling if is_infinite => Err("JSON has no such number; quote it"),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn is_merge_key(&self) -> bool {
-        self.untyped && self.text == "<<"
+        matches!(self.typing, Typing::Spelling) && self.text == "<<"
     }
 
     pub fn to_json(&self) -> Value {
         match self.text.as_str() {
-            text if !self.untyped => text.into(),
+            text if matches!(self.typing, Typing::Text) => text.into(),
             "" | "~" | "null" | "Null" | "NULL" => Value::Null,
             "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => true.into(),
             "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => false.into(),
@@ -87,18 +120,21 @@ fn escape(text: &str) -> (usize, bool) {
 }
 
 fn number(text: &str) -> Option<Value> {
-    if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) {
+    if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) || text.starts_with("._") {
         return None;
     }
     let text = text.replace('_', "");
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(&text);
-    let prefixes = [("0x", 16), ("0X", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
+    let prefixes = [("0x", 16), ("0X", 16), ("0o", 8), ("0O", 8), ("0b", 2), ("0B", 2), ("0", 8), ("", 10)];
     let integer = prefixes.into_iter().find_map(|(prefix, radix)| {
         let digits = unsigned.strip_prefix(prefix).filter(|digits| !digits.starts_with(['+', '-']))?;
         i64::from_str_radix(digits, radix).ok()
     });
-    match integer {
-        Some(integer) => Some(if text.starts_with('-') { -integer } else { integer }.into()),
-        None => text.parse().ok().and_then(serde_json::Number::from_f64).map(Value::Number),
+    if let Some(integer) = integer {
+        return Some(if text.starts_with('-') { -integer } else { integer }.into());
     }
+    // Go writes 80.0 as 80, so the API server takes it for a port.
+    let float: f64 = text.parse().ok()?;
+    let whole = float.to_string().parse::<i64>().ok().map(Value::from);
+    whole.or_else(|| serde_json::Number::from_f64(float).map(Value::Number))
 }

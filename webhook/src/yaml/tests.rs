@@ -21,7 +21,8 @@ fn scalars_get_the_types_that_kubectl_gives_them() {
         ("010", json!(8)),
         ("0x1f", json!(31)),
         ("0.8", json!(0.8)),
-        ("1e3", json!(1000.0)),
+        ("1e3", json!(1000)),
+        ("80.0", json!(80)),
         ("30s", json!("30s")),
         ("203.0.113.10", json!("203.0.113.10")),
         ("-inf", json!("-inf")),
@@ -34,9 +35,9 @@ fn scalars_get_the_types_that_kubectl_gives_them() {
 }
 
 #[test]
-fn own_keys_win_over_merged_ones_and_earlier_merges_over_later() {
-    let node = only("a: &a {one: a, two: a}\nb: &b {two: b, three: b}\nc: {one: c, <<: [*a, *b]}");
-    assert_eq!(node.to_json()["c"], json!({"one": "c", "two": "a", "three": "b"}));
+fn a_merge_overrides_the_keys_above_it_and_earlier_merges_win_over_later() {
+    let node = only("a: &a {one: a, two: a}\nb: &b {two: b, three: b}\nc: {one: c, <<: [*a, *b], three: c}");
+    assert_eq!(node.to_json()["c"], json!({"one": "a", "two": "a", "three": "c"}));
 }
 
 #[test]
@@ -45,7 +46,7 @@ fn a_piece_of_a_value_is_found_in_every_style() {
         (r#"'[{"é":"it''s","port":8080}]'  # 8080"#, "8080", "8080"),
         (r#"'[{"é":"it''s"}]'"#, "it's", "it''s"),
         (r#""[{\"a\":\"\u00e9\\n\",\n\t\"port\":8080}]""#, r#""port""#, r#"\"port\""#),
-        (r#""\ud83d\ude00 \u0020 8080""#, "8080", "8080"),
+        (r#""\U0001f600 \u0020 \' 8080""#, "8080", "8080"),
         ("\"one \\\n  \\ two\n  three\"", "three", "three"),
         ("| # 8080\n  [{\"a\": 1},\n   {\"port\": 8080}]\n\n# after\nnext: 1", "8080", "8080"),
         (">-\n  one\n  two\n\n  three\n", "two\nthree", "two\n\n  three"),
@@ -63,7 +64,20 @@ fn a_piece_of_a_value_is_found_in_every_style() {
 
 #[test]
 fn a_broken_document_hides_no_other() {
-    for broken in ["a: 'open", "a: [1", "a:\n\t- b", "a: b: c", "a: *nowhere", "'a", "{{ x }}", "a: 1\n b: 2", "]"] {
+    for broken in [
+        "a: 'open",
+        "a: [1",
+        "a:\n\t- b",
+        "a: b: c",
+        "a: *nowhere",
+        "'a",
+        "{{ x }}",
+        "a: 1\n b: 2",
+        "]",
+        "[!a, b]",
+        "a: -.inf",
+        "a: .NaN",
+    ] {
         let read = documents(&format!("first: 1\n---\n{broken}\n---\nlast: 1\n"));
         let shape: Vec<_> = read.iter().map(|document| document.as_ref().map(Node::to_json).ok()).collect();
         assert_eq!(shape, [Some(json!({"first": 1})), None, Some(json!({"last": 1}))], "{broken}");
@@ -92,4 +106,17 @@ fn aliases_and_nesting_are_bounded() {
         assert!(error.message.contains(cause), "{error:?}");
     }
     assert!(documents(&"[".repeat(10_000))[0].is_err());
+}
+
+#[test]
+fn the_limit_on_aliases_holds_for_all_documents_together() {
+    let document = format!("a: &a {}\nb: [{}]\n---\n", "x".repeat(1000), "*a, ".repeat(1000));
+    let read = documents(&document.repeat(10));
+    assert_eq!(read.iter().map(Result::is_ok).collect::<Vec<_>>(), [&[true; 4][..], &[false; 6]].concat());
+}
+
+#[test]
+fn text_that_kubectl_would_drop_in_silence_is_reported() {
+    let read = documents("a: 1\n...\nkind: Service\n");
+    assert!(read[0].is_ok() && read[1].as_ref().is_err_and(|error| error.message.contains("ignores")), "{read:?}");
 }

@@ -2,6 +2,7 @@
 
 mod account;
 mod cases;
+mod intent;
 mod monitoring;
 mod requests;
 mod shipping;

@@ -1,16 +1,20 @@
 //! `check` and `policy` with no cluster, the properties of the built-ins, and the generated files.
 
 mod check;
+mod gate;
 mod generated;
+mod intent;
+mod kubectl;
 mod policy;
 mod properties;
 mod readers;
+mod repository;
 
 use std::fs;
 
 use anyhow::Result;
 use tempfile::TempDir;
-use testbed::{Output, Shell};
+use testbed::{Output, Shell, Svc};
 
 /// An empty folder to work in.
 struct Desk {
@@ -33,6 +37,18 @@ impl Desk {
     /// Runs `hypervisor-webhook` with a shell's arguments.
     async fn run(&self, arguments: &str) -> Result<Output> {
         self.shell.sh(&format!("hypervisor-webhook {arguments}")).await
+    }
+
+    /// Writes Services as a YAML file with one on each of its odd lines.
+    fn write_services(&self, name: &str, services: &[&Svc]) -> Result<()> {
+        self.write(name, services.iter().map(|service| service.0.to_string()).collect::<Vec<_>>().join("\n---\n"))
+    }
+
+    /// The exit status of `check`, and each finding as `FILE CODE`.
+    async fn codes(&self, arguments: &str) -> Result<(i32, Vec<String>)> {
+        let (status, findings) = self.check(arguments).await?;
+        let brief = |finding: &String| Some(format!("{} {}", finding.split_once(':')?.0, finding.rsplit_once(' ')?.1));
+        Ok((status, findings.iter().filter_map(brief).collect()))
     }
 
     /// The exit status of `check`, and each finding as `FILE:LINE:COLUMN CODE`.

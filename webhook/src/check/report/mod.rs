@@ -1,10 +1,15 @@
 //! The outcome of a check, for people and for programs.
 
+mod github;
+mod place;
 mod sarif;
 mod text;
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 
+use self::place::{Place, Places};
 use super::{Status, diagnostic::Diagnostic};
 
 /// The value of `--output`.
@@ -17,6 +22,8 @@ pub enum Format {
     Json,
     /// SARIF 2.1.0, for code scanning
     Sarif,
+    /// Annotations for GitHub Actions
+    Github,
 }
 
 pub struct Report {
@@ -26,6 +33,10 @@ pub struct Report {
     checked: usize,
     /// About the check itself. They go to standard error in every format.
     pub notes: Vec<String>,
+    /// What each `policy/code` means, where that is known.
+    pub summaries: HashMap<String, String>,
+    /// Whether a warning fails the check, unless it was there before the change.
+    pub deny_warnings: bool,
 }
 
 impl Report {
@@ -33,17 +44,28 @@ impl Report {
         diagnostics.sort_by_cached_key(|diagnostic| {
             diagnostic.location.as_ref().map(|at| (at.source.name.clone(), at.line, at.piece.start))
         });
-        Self { diagnostics, checked, notes }
+        Self { diagnostics, checked, notes, summaries: HashMap::new(), deny_warnings: false }
     }
 
     pub fn status(&self) -> Status {
         if self.diagnostics.iter().any(|diagnostic| diagnostic.incomplete) {
             Status::Incomplete
-        } else if self.diagnostics.iter().any(Diagnostic::is_error) {
+        } else if self.diagnostics.iter().any(Diagnostic::is_error) || self.denies_a_warning() {
             Status::Errors
         } else {
             Status::Clean
         }
+    }
+
+    fn denies_a_warning(&self) -> bool {
+        self.deny_warnings && self.diagnostics.iter().any(|diagnostic| !diagnostic.is_error() && !diagnostic.is_old())
+    }
+
+    /// Errors, then new warnings, then old ones.
+    fn most_pressing_first(&self) -> Vec<&Diagnostic> {
+        let mut sorted: Vec<_> = self.diagnostics.iter().collect();
+        sorted.sort_by_key(|diagnostic| (!diagnostic.is_error(), diagnostic.is_old()));
+        sorted
     }
 
     /// Text has colour codes.
@@ -51,10 +73,12 @@ impl Report {
         match format {
             Format::Text => text::render(self),
             Format::Json => {
-                let findings: Vec<_> = self.diagnostics.iter().map(JsonFinding::from).collect();
+                let places = Places::default();
+                let findings: Vec<_> = self.diagnostics.iter().map(|own| JsonFinding::new(own, &places)).collect();
                 format!("{:#}\n", serde_json::json!({"findings": findings, "checked": self.checked}))
             }
             Format::Sarif => format!("{:#}\n", sarif::log(self)),
+            Format::Github => github::render(self),
         }
     }
 }
@@ -73,14 +97,14 @@ struct JsonFinding<'a> {
     kind: Option<&'a str>,
     namespace: Option<&'a str>,
     name: Option<&'a str>,
-    file: Option<&'a str>,
+    file: Option<String>,
     line: Option<usize>,
     column: Option<usize>,
 }
 
-impl<'a> From<&'a Diagnostic> for JsonFinding<'a> {
-    fn from(diagnostic: &'a Diagnostic) -> Self {
-        let (object, location) = (diagnostic.object.as_ref(), diagnostic.location.as_ref());
+impl<'a> JsonFinding<'a> {
+    fn new(diagnostic: &'a Diagnostic, places: &Places) -> Self {
+        let (object, place) = (diagnostic.object.as_ref(), places.as_given(diagnostic));
         Self {
             severity: severity(diagnostic),
             policy: &diagnostic.policy,
@@ -94,9 +118,9 @@ impl<'a> From<&'a Diagnostic> for JsonFinding<'a> {
             kind: object.map(|object| object.kind),
             namespace: object.and_then(|object| object.namespace.as_deref()),
             name: object.map(|object| object.name.as_str()),
-            file: location.map(|at| at.source.name.as_str()),
-            line: location.map(|at| at.line),
-            column: location.map(|at| at.columns().0),
+            file: place.as_ref().map(Place::name),
+            line: place.as_ref().map(|place| place.line),
+            column: place.and_then(|place| Some(place.columns?.0)),
         }
     }
 }
@@ -117,4 +141,14 @@ fn whereabouts(diagnostic: &Diagnostic) -> Option<String> {
         Some(place) => format!("{object}: {place}{path}"),
         None => object.to_string(),
     })
+}
+
+/// All that there is to say, on one line. It names the object, since a place in a template may not.
+fn full_message(diagnostic: &Diagnostic) -> String {
+    let parts = [Some(diagnostic.message.as_str()), diagnostic.note, diagnostic.help.as_deref()];
+    let said = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
+    match whereabouts(diagnostic) {
+        Some(whereabouts) => format!("{whereabouts}: {said}"),
+        None => said,
+    }
 }
