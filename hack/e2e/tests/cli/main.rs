@@ -4,6 +4,7 @@ mod check;
 mod gate;
 mod generated;
 mod intent;
+mod kubeconfig;
 mod kubectl;
 mod policy;
 mod properties;

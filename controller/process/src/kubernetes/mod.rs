@@ -1,19 +1,17 @@
 //! Connects to the API server, and explains its failures in one line.
 
+mod client;
+mod kubeconfig;
+mod proxy;
+mod token_file;
+
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
-use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
-use hyper_util::client::legacy::{self, connect::HttpConnector};
-use hyper_util::rt::TokioExecutor;
-use kube::client::ConfigExt;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
-use tower::{BoxError, ServiceBuilder};
 
+use self::proxy::Proxy;
 use crate::one_line;
-use crate::trust::Roots;
 
 const FIRST_CALL_DEADLINE: Duration = Duration::from_secs(20);
 
@@ -25,6 +23,10 @@ pub enum ConnectError {
     NoCluster,
     #[error("--master {0:?} is not a URL; write it as https://HOST:6443")]
     Master(String),
+    #[error(
+        "cannot use the proxy in {origin}: {cause}; write it as http://HOST:PORT, https://HOST:PORT or socks5://HOST:PORT"
+    )]
+    Proxy { origin: &'static str, cause: &'static str },
     #[error("cannot set up a client for the API server at {server}: {cause}; check the kubeconfig's credentials")]
     Client { server: String, cause: String },
     #[error("cannot reach the API server at {server}: {cause}; check that it runs and that this is its address")]
@@ -36,10 +38,13 @@ pub enum ConnectError {
 /// A client from the given kubeconfig, else from `KUBECONFIG`, `~/.kube/config` or the pod's ServiceAccount, that has
 /// reached the API server once. It never retries a call by itself, and calls have no deadline: callers add their own.
 pub async fn connect(kubeconfig: Option<&Path>, master: Option<&str>) -> Result<Client, ConnectError> {
-    let config = config(kubeconfig, master).await?;
-    match greet(build(config.clone())?, server(&config)).await {
+    let (config, proxy) = config(kubeconfig, master)?;
+    let server = describe(&config, proxy.as_ref());
+    let client = client::build(&config, proxy.as_ref());
+    let client = client.map_err(|error| ConnectError::Client { server: server.clone(), cause: explain(&error) })?;
+    match greet(client, server).await {
         Err(ConnectError::Unreachable { server, cause }) if cause.contains("CaUsedAsEndEntity") => {
-            let Some(client) = build_for_self_signed(&config) else {
+            let Some(client) = client::build_for_self_signed(&config, proxy.as_ref()) else {
                 return Err(ConnectError::Unreachable { server, cause });
             };
             greet(client, server).await
@@ -76,16 +81,18 @@ pub fn explain(error: &kube::Error) -> String {
     }
 }
 
-async fn config(kubeconfig: Option<&Path>, master: Option<&str>) -> Result<Config, ConnectError> {
+fn config(kubeconfig: Option<&Path>, master: Option<&str>) -> Result<(Config, Option<Proxy>), ConnectError> {
     let master = master.filter(|master| !master.is_empty()).map(master_url).transpose()?;
-    let mut config = match kubeconfig.filter(|path| !path.as_os_str().is_empty()) {
-        Some(path) => from_file(path, Kubeconfig::read_from(path)).await?,
-        None => match std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty()) {
-            Some(paths) => from_file(Path::new(&paths), Kubeconfig::read()).await?,
-            None => {
-                Config::infer().await.or_else(|_| master.clone().map(Config::new).ok_or(ConnectError::NoCluster))?
-            }
-        },
+    let given = kubeconfig.filter(|path| !path.as_os_str().is_empty());
+    let (mut config, proxy) = match kubeconfig::load(given, master.as_ref())? {
+        Some(kubeconfig::Loaded { config, proxy_url }) => {
+            let proxy = Proxy::choose(&config.cluster_url, proxy_url.as_deref(), |name| std::env::var(name).ok())?;
+            (config, proxy)
+        }
+        // A pod reaches its own API server directly, whatever proxy it is given for the panel.
+        None => {
+            (Config::incluster().ok().or_else(|| master.clone().map(Config::new)).ok_or(ConnectError::NoCluster)?, None)
+        }
     };
     if let Some(master) = master {
         config.cluster_url = master;
@@ -93,20 +100,7 @@ async fn config(kubeconfig: Option<&Path>, master: Option<&str>) -> Result<Confi
     // kube would retry for minutes inside one call, past any deadline that a Lease depends on.
     config.default_retry = false;
     config.connect_timeout = Some(Duration::from_secs(10));
-    Ok(config)
-}
-
-async fn from_file(path: &Path, read: Result<Kubeconfig, KubeconfigError>) -> Result<Config, ConnectError> {
-    let unusable = |error: KubeconfigError| {
-        let cause = match error {
-            KubeconfigError::ReadConfig(cause, _) => cause.to_string(),
-            // The parser's message shows the lines around the mistake, where the credentials are.
-            KubeconfigError::Parse(_) => "it is not a kubeconfig in YAML".into(),
-            other => one_line(&other),
-        };
-        ConnectError::Kubeconfig { path: path.into(), cause }
-    };
-    Config::from_custom_kubeconfig(read.map_err(unusable)?, &KubeConfigOptions::default()).await.map_err(unusable)
+    Ok((config, proxy))
 }
 
 fn master_url(master: &str) -> Result<http::Uri, ConnectError> {
@@ -114,33 +108,11 @@ fn master_url(master: &str) -> Result<http::Uri, ConnectError> {
     url.parse().map_err(|_| ConnectError::Master(master.into()))
 }
 
-fn build(config: Config) -> Result<Client, ConnectError> {
-    crate::install_crypto_provider();
-    let server = server(&config);
-    Client::try_from(config).map_err(|error| ConnectError::Client { server, cause: explain(&error) })
-}
-
-/// kube's own client cannot be given a verifier, so this one stands in where only [`Roots`] accepts the server.
-fn build_for_self_signed(config: &Config) -> Option<Client> {
-    let roots = config.root_cert.clone().filter(|_| config.proxy_url.is_none())?;
-    let mut tls = config.rustls_client_config().ok()?;
-    tls.dangerous().set_certificate_verifier(Arc::new(Roots::new(roots.into_iter().map(Into::into).collect())?));
-    let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_only();
-    if let Some(name) = config.tls_server_name.clone() {
-        https = https.with_server_name_resolver(FixedServerNameResolver::new(name.try_into().ok()?));
+/// The server and the way to it, for messages.
+fn describe(config: &Config, proxy: Option<&Proxy>) -> String {
+    let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+    match proxy {
+        Some(proxy) => format!("{server} through {proxy}"),
+        None => server,
     }
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_connect_timeout(config.connect_timeout);
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer().ok()?)
-        .layer(config.extra_headers_layer().ok()?)
-        .map_err(BoxError::from)
-        .service(legacy::Client::builder(TokioExecutor::new()).build(https.enable_http1().wrap_connector(tcp)));
-    Some(Client::new(service, &config.default_namespace))
-}
-
-fn server(config: &Config) -> String {
-    config.cluster_url.to_string().trim_end_matches('/').to_owned()
 }
