@@ -16,6 +16,13 @@
 {{- if and .Values.policies (not $webhook.enabled) }}
   {{- fail "policies are run by the webhook: set webhook.enabled=true, or remove them" }}
 {{- end }}
+{{- $builtIns := (.Files.Get "catalogue.json" | fromJson).policies }}
+{{- range $name, $spec := .Values.policies }}
+  {{- if and (kindIs "map" $spec) (not $spec.module) (not (has $name $builtIns)) }}
+    {{- fail (printf "policies.%s has no module, and is none of the built-in policies (%s): correct its name, or set its module" $name (join ", " $builtIns)) }}
+  {{- end }}
+{{- end }}
+{{- include "hypervisor.checkDefaults" . }}
 {{- $hasPanel := or $panel.url (include "hypervisor.baseConfigMap" .) }}
 
 {{- if include "hypervisor.runs" (list . "controller") }}

@@ -1,6 +1,7 @@
 //! The chart, from its rendered text to real pods, and the webhook's certificate.
 
 mod certificates;
+mod defaults;
 mod helm;
 mod lifecycle;
 mod pods;

@@ -7,8 +7,9 @@ use hypervisor_annotations::{
     Grammar, Key,
     foreign::{CLOUDS, Trigger},
 };
-use hypervisor_webhook::{host::contract::Severity, shipping::resource::AnnotationPolicy};
+use hypervisor_webhook::{engine::BUILT_IN_NAMES, host::contract::Severity, shipping::resource::AnnotationPolicy};
 use kube::CustomResourceExt;
+use serde_json::json;
 use testbed::tools;
 
 const MARK: &str = "<!-- The rest of this page is written by `make generate`. -->\n";
@@ -76,6 +77,60 @@ fn describe(grammar: Grammar) -> Result<String> {
         Grammar::Split => "[JSON](traffic-splits.md)".into(),
         other => anyhow::bail!("{other:?} has no description"),
     })
+}
+
+#[test]
+fn the_charts_catalogue() -> Result<()> {
+    let mut keys = Vec::new();
+    for spec in Key::ALL.iter().map(|key| key.spec()) {
+        let takes = match spec.grammar {
+            Grammar::Rules | Grammar::Split => "a list of objects, in YAML or JSON".to_owned(),
+            Grammar::Bool => "true or false".to_owned(),
+            other => describe(other)?.replace('`', ""),
+        };
+        let mut entry = json!({"pattern": pattern(spec.grammar)?, "takes": takes, "perPort": spec.per_port});
+        match spec.grammar {
+            Grammar::Seconds { min, max } => (entry["min"], entry["max"]) = (min.into(), max.into()),
+            Grammar::Count => (entry["min"], entry["max"]) = (1.into(), i32::MAX.into()),
+            Grammar::CheckPort => (entry["min"], entry["max"]) = (1.into(), u16::MAX.into()),
+            Grammar::Rules | Grammar::Split => entry["json"] = true.into(),
+            _ => {}
+        }
+        keys.push(format!("    {:?}: {entry}", spec.name));
+    }
+    let text =
+        format!("{{\n  \"policies\": {},\n  \"keys\": {{\n{}\n  }}\n}}\n", json!(BUILT_IN_NAMES), keys.join(",\n"));
+    keep_current("charts/hypervisor-ccm/catalogue.json", &text)
+}
+
+/// A Go regular expression that matches at least every trimmed value that the grammar's parser accepts.
+fn pattern(grammar: Grammar) -> Result<String> {
+    const BOOL: &str = "true|false|yes|no|on|off|1|0";
+    const OCTET: &str = "(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])";
+    let (v4, v6) = (format!(r"({OCTET}\.){{3}}{OCTET}"), "[0-9a-f]*:[0-9a-f:.]+");
+    let range = format!("({v4}(/0*(3[0-2]|[12]?[0-9]))?|{v6}(/[0-9]+)?)");
+    let body = match grammar {
+        Grammar::Bool => BOOL.to_owned(),
+        Grammar::Keyword(words) => words.join("|"),
+        Grammar::ProxyProtocol => format!("v1|v2|{BOOL}"),
+        Grammar::Seconds { .. } => r"[0-9]+|(\s*[0-9]+\s*[smh])+".to_owned(),
+        Grammar::Count => "[0-9]+".to_owned(),
+        Grammar::CheckPort => "[0-9]+|traffic-port".to_owned(),
+        Grammar::Text => ".+".to_owned(),
+        Grammar::Token => ".*".to_owned(),
+        // The chart would write a YAML list as JSON, and the panel would skip every name in it.
+        Grammar::Names => r#"(?s)(([^\[]|\[[^"]).*)?"#.to_owned(),
+        Grammar::Address | Grammar::PrivateAddress => format!("{v4}|{v6}"),
+        Grammar::Ranges => format!(r"[\s,]*{range}([\s,]+{range})*[\s,]*"),
+        Grammar::DnsName => r"(\*\.)?[-a-z0-9_.]+".to_owned(),
+        Grammar::ObjectName => "[-a-z0-9.]+".to_owned(),
+        Grammar::Path => r"/\S*".to_owned(),
+        Grammar::Expectation => r"!? *r?(status|string) +\S+".to_owned(),
+        Grammar::Pem => r"[a-z0-9+/=\s]+".to_owned(),
+        Grammar::Rules | Grammar::Split => r"\[(?s:.*)\]".to_owned(),
+        other => anyhow::bail!("{other:?} has no pattern"),
+    };
+    Ok(format!("(?i)^({body})$"))
 }
 
 #[test]
