@@ -69,13 +69,14 @@ impl Generator {
                 let mut keys = KEYS.to_vec();
                 self.0.shuffle(&mut keys);
                 for key in &keys[..self.0.usize(1..4)] {
-                    text += &match kind {
+                    let entry = match kind {
                         1 => format!("{margin}-{}", self.block(inner)),
                         _ if self.0.usize(..4) == 0 => {
                             format!("{margin}<<: {}\n", self.pick(&["*m", "[*m, {b: 3, c: 3}]", "*s"]))
                         }
                         _ => format!("{margin}{key}:{}", self.block(inner)),
                     };
+                    text += &entry;
                 }
                 text
             }
