@@ -153,6 +153,8 @@ fn unreadable(source: &Rc<Source>, error: &SyntaxError) -> Diagnostic {
         Some("if this is a template, render it first: helm template CHART | hypervisor-webhook check -")
     } else if document.contains("\n<<<<<<<") {
         Some("resolve the merge conflict")
+    } else if document.trim_start().starts_with("//") {
+        Some("remove the comment, since JSON has none")
     } else {
         manifest::odd_spacing(document)
     };

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     diagnostic::Written,
+    manifest::odd_spacing,
     settings::{Settings, owned_range},
     source::{Origin, Source},
 };
@@ -22,7 +23,9 @@ pub fn read(files: &[PathBuf]) -> anyhow::Result<(Settings, Vec<Written>)> {
         let text = hypervisor_panel::text::decode(&bytes);
         for document in yaml::documents(&text) {
             let root = document.map_err(|error| {
-                anyhow!("{name}:{}: this is not valid YAML: {}", yaml::position(&text, error.offset).0, error.message)
+                let (line, _) = yaml::position(&text, error.offset);
+                let help = odd_spacing(&text).map(|help| format!("; {help}")).unwrap_or_default();
+                anyhow!("{name}:{line}: this is not valid YAML: {}{help}", error.message)
             })?;
             match root.to_json() {
                 Value::Null => {}

@@ -111,7 +111,7 @@ impl<'a> Reader<'a> {
                     _,
                 )) => {}
                 Ok((event, span)) => *root = Some(self.node(event, span, 0)?.node),
-                Err((at, _)) if root.is_some() => {
+                Err((at, _)) if root.as_ref().is_some_and(|root| root.scalar().is_none()) => {
                     return Err((
                         at,
                         "the document has ended, and kubectl ignores the rest; put `---` here".to_owned(),
@@ -135,6 +135,13 @@ impl<'a> Reader<'a> {
         // An open quote or a missing colon is noticed only later, so the place where it began says more.
         if at == self.text.len() || error.problem().contains("find expected ':'") {
             at = error.context_mark().map_or(at, |mark| self.offset(mark.index));
+        }
+        let rest = &self.text[at..];
+        if rest.starts_with('\t') {
+            return Err((at, "a tab stands where only spaces may".to_owned()));
+        }
+        if rest.starts_with("```") {
+            return Err((at, "it is inside a Markdown code fence".to_owned()));
         }
         let context = error.context().map(|context| format!(" {context}")).unwrap_or_default();
         Err((at, format!("{}{context}", error.problem())))

@@ -100,6 +100,8 @@ async fn a_slip_in_the_file_is_named_and_never_passes() -> Result<()> {
         (good.replace("annotations:", "Annotations:"), 1, "write `annotations`"),
         (good.replace("LoadBalancer", "loadbalancer"), 1, "exactly as `LoadBalancer`"),
         (good.replace("  name", "\tname"), 2, "not tabs"),
+        (format!("```yaml\n{good}```\n"), 2, "Markdown"),
+        (format!("// ours\n{:#}", Svc::load_balancer("web").0), 2, "JSON has none"),
         (good.replace(": ", ":\u{a0}"), 2, "no-break"),
         (good.replace("name: web", "name: {{ .Release.Name }}-web"), 2, "helm template"),
     ] {

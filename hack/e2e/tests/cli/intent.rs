@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::api::core::v1::ServiceSpec;
 use rcgen::{CertificateParams, KeyPair, date_time_ymd};
-use testbed::Svc;
+use testbed::{Svc, tools};
 
 use crate::Desk;
 
@@ -54,5 +55,17 @@ async fn a_merge_that_overrides_a_key_is_judged_as_kubectl_applies_it() -> Resul
     );
     desk.write("web.yaml", manifest(merge, own))?;
     assert_eq!(desk.check("web.yaml").await?, (0, vec![]));
+    Ok(())
+}
+
+/// A newer `k8s-openapi` fails this until somebody has decided what its new fields mean for a load balancer.
+#[test]
+fn the_manual_accounts_for_every_field_of_a_services_spec() -> Result<()> {
+    let page = std::fs::read_to_string(tools::root().join("docs/limits.md"))?.to_lowercase();
+    let listing = format!("{:#?}", ServiceSpec::default());
+    let fields: Vec<_> =
+        listing.lines().filter_map(|line| Some(line.trim().split_once(':')?.0.replace('_', ""))).collect();
+    let missing: Vec<_> = fields.iter().filter(|field| !page.contains(&format!("`{field}"))).collect();
+    assert!(fields.len() >= 20 && missing.is_empty(), "{missing:?} of {fields:?}");
     Ok(())
 }
