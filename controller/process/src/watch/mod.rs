@@ -4,6 +4,7 @@
 //! item that it cannot decode. So this loop is our own. Its events are named as kube's are.
 
 mod event;
+mod items;
 mod monitor;
 #[cfg(test)]
 mod tests;
@@ -22,11 +23,11 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 pub use self::event::{Error, Event, Listing, Name, Unreadable};
+pub use self::items::Items;
 pub use self::monitor::Monitor;
 use self::monitor::Status;
 use self::wire::{Item, Page, WatchLine};
 
-/// A page is held whole while it is decoded, and one of full Nodes is the controller's largest allocation.
 const PAGE_SIZE: u32 = 100;
 const PAGE_DEADLINE: Duration = Duration::from_secs(20);
 /// How late the API server may be in ending a watch.
@@ -93,6 +94,11 @@ impl Watcher {
         self.relist(&mut Version::default(), &self.monitor.track(&self.resource), listener).await
     }
 
+    /// Lists once, for a caller that has to wait between one object and the next.
+    pub fn items(&self) -> Items<'_> {
+        Items::new(self)
+    }
+
     /// Lists and watches for ever. Every failure leads to a new list: resuming is cheaper, but some failures would
     /// then repeat without end.
     pub async fn follow<T: DeserializeOwned>(self, mut listener: impl FnMut(Event<T>)) {
@@ -129,33 +135,30 @@ impl Watcher {
         mut listener: impl FnMut(Event<T>),
     ) -> Result<(), Error> {
         listener(Event::Init);
-        let (mut names, mut next) = (HashSet::new(), None);
-        loop {
-            let text = self.page(PAGE_SIZE, next).await?;
-            let page = Page::parse(&text)?;
-            for item in &page.items {
-                let item = Item::parse(item)?;
-                names.insert(item.name.clone());
-                listener(decode(item, status).map_or_else(Event::Unreadable, Event::InitApply));
-            }
-            next = page.continue_token();
-            if next.is_none() {
-                let rewound = page.version().is_before(version);
-                *version = page.version();
-                status.forget_unreadable(|name| !names.contains(name));
-                listener(Event::InitDone(Listing { names, rewound }));
-                return Ok(());
-            }
+        let (mut names, mut items) = (HashSet::new(), self.items());
+        while let Some(json) = items.next().await? {
+            let item = Item::parse(&json)?;
+            names.insert(item.name.clone());
+            listener(decode(item, status).map_or_else(Event::Unreadable, Event::InitApply));
         }
+        let listed = items.version.unwrap_or_default();
+        let rewound = listed.is_before(version);
+        *version = listed;
+        status.forget_unreadable(|name| !names.contains(name));
+        listener(Event::InitDone(Listing { names, rewound }));
+        Ok(())
     }
 
-    async fn page(&self, limit: u32, continue_token: Option<String>) -> Result<String, Error> {
+    fn list_request(&self, limit: u32, continue_token: Option<String>) -> Result<http::Request<Vec<u8>>, Error> {
         let params =
             ListParams { field_selector: self.fields.clone(), continue_token, ..ListParams::default().limit(limit) };
-        let request = self.requests.list(&params).map_err(kube::Error::BuildRequest)?;
+        Ok(self.requests.list(&params).map_err(kube::Error::BuildRequest)?)
+    }
+
+    async fn current_version(&self) -> Result<Version, Error> {
         // `Client::request` would log a reply that it cannot parse, and this one may hold a Secret.
-        let reply = timeout(PAGE_DEADLINE, self.client.request_text(request)).await;
-        Ok(reply.map_err(|_| Error::Timeout(PAGE_DEADLINE))??)
+        let reply = timeout(PAGE_DEADLINE, self.client.request_text(self.list_request(1, None)?)).await;
+        Ok(Page::parse(&reply.map_err(|_| Error::Timeout(PAGE_DEADLINE))??)?.version())
     }
 
     /// Runs one watch after another. It returns `Ok` when nothing has failed but only a new list can go on.
@@ -177,7 +180,7 @@ impl Watcher {
             }
             // After etcd is restored, our version lies in the future. The API server accepts a watch from there and
             // says nothing until it has caught up, so ask where it is before resuming.
-            if Page::parse(&self.page(1, None).await?)?.version().is_before(version) {
+            if self.current_version().await?.is_before(version) {
                 return Ok(());
             }
         }

@@ -3,7 +3,7 @@
 //! serde's messages quote the value that they could not read, which may be part of a Secret. None leaves this file.
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::{Error, Name, Version};
@@ -12,12 +12,13 @@ use crate::text::printable;
 /// A field's path can hold the key of an annotation, which its author chose.
 const PATH_BYTES: usize = 200;
 
-/// One page of a list, with its items still as text.
+/// One page of a list, apart from its objects.
 #[derive(Deserialize)]
-pub struct Page<'a> {
+pub struct Page {
     metadata: Metadata,
-    #[serde(borrow)]
-    pub items: Vec<&'a RawValue>,
+    /// A reply with no `items` is no list, and must not pass for an empty one.
+    #[serde(rename = "items")]
+    _items: Vec<IgnoredAny>,
 }
 
 /// The fields of an object's or a list's metadata that the API server itself sets or validates.
@@ -31,8 +32,8 @@ struct Metadata {
     r#continue: Option<String>,
 }
 
-impl<'a> Page<'a> {
-    pub fn parse(text: &'a str) -> Result<Self, Error> {
+impl Page {
+    pub fn parse(text: &str) -> Result<Self, Error> {
         parse(text)
     }
 
@@ -86,7 +87,8 @@ pub struct Item<'a> {
 }
 
 impl<'a> Item<'a> {
-    pub fn parse(object: &'a RawValue) -> Result<Self, Error> {
+    pub fn parse(text: &'a str) -> Result<Self, Error> {
+        let object = parse(text)?;
         Self::new(object, Metadata::of(object)?)
     }
 
