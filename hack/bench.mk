@@ -2,7 +2,7 @@
 
 SEED ?= 1
 DURATION ?= 10m
-# For `make bench`: cpu, latency, memory, scale or check.
+# For `make bench`: cpu, latency, memory, tenants, scale or check.
 PART ?=
 
 .PHONY: bench soak fuzz

@@ -46,7 +46,8 @@ defaults: {}
 classes: {}
 # The spec.loadBalancerClass that is served, besides none.
 loadBalancerClass: lb.hypervisor.io/haproxy
-# Allow `ssl-mode: secret`. This lets the controller read Secrets in every namespace.
+# Allow `ssl-mode: secret`. With true the controller may read Secrets in every namespace. With a list of namespaces,
+# which must exist, it may read them only there.
 tlsSecrets: false
 
 # AnnotationPolicy objects: each key is a name, each value a spec. With none, the four built-ins enforce.
@@ -111,6 +112,15 @@ webhook:
   stockController: false
   # Secrets that a policy may name as module.oci.pullSecret, besides those named under `policies`.
   pullSecrets: []
+  trust:
+    # Public keys of cosign in PEM, as a list or by name. With any, only modules that one of them has signed run.
+    #   keys: {release: "-----BEGIN PUBLIC KEY-----…"}
+    keys: []
+    # Where modules may be pulled from, such as registry.example.com/team. Empty allows any registry.
+    registries: []
+  # The one namespace in which the webhook may write ConfigMaps: the last good copies of policies. Empty makes the
+  # namespace hypervisor-ccm-state. One that you name must exist, and should hold nothing else.
+  stateNamespace: ""
   tls:
     # self: the webhook makes and renews its own CA. cert-manager: a Certificate. secret: a Secret of yours.
     source: self
@@ -121,6 +131,10 @@ webhook:
     # For secret: a kubernetes.io/tls Secret, and the PEM certificate of the CA that signed it.
     secretName: ""
     caBundle: ""
+    # Answer only callers with a client certificate from this PEM CA and, if any are listed, one of these common names.
+    # The API server must be set up to send one.
+    clientCA: ""
+    clientNames: []
   service:
     type: ClusterIP
     # With type NodePort: a fixed port for webhook.url to name. 0 lets Kubernetes choose.

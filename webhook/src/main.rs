@@ -13,9 +13,9 @@ use hypervisor_webhook::{authoring, check, host::CompileArgs, serve};
 #[command(name = "hypervisor-webhook", version)]
 enum Command {
     /// Answer the API server's admission reviews
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
     /// Check manifests, or a live cluster's Services, as the webhook would
-    Check(check::Args),
+    Check(Box<check::Args>),
     /// Write, test and ship a policy
     #[command(subcommand)]
     Policy(authoring::Command),

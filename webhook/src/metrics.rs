@@ -23,8 +23,6 @@ pub struct Metrics {
     failures: Family<FailureLabels, Counter>,
     fuel: Family<PolicyLabels, Counter>,
     ready: Family<PolicyLabels, Gauge>,
-    account_refreshes: Family<[(&'static str, &'static str); 2], Counter>,
-    pub stock_controller: Gauge,
     pub watches: Monitor,
 }
 
@@ -57,8 +55,6 @@ impl Metrics {
             failures: Family::default(),
             fuel: Family::default(),
             ready: Family::default(),
-            account_refreshes: Family::default(),
-            stock_controller: Gauge::default(),
             watches: Monitor::default(),
         };
         registry.register("requests", "Reviews answered", own.requests.clone());
@@ -67,8 +63,6 @@ impl Metrics {
         registry.register("policy_failures", "Runs that trapped or passed a limit", own.failures.clone());
         registry.register("policy_fuel", "Instructions that a policy ran, roughly", own.fuel.clone());
         registry.register("policy_ready", "Whether an AnnotationPolicy's newest generation runs", own.ready.clone());
-        registry.register("account_refreshes", "Readings of the account API", own.account_refreshes.clone());
-        registry.register("stock_controller", "Whether the stock controller acts", own.stock_controller.clone());
         own.watches.register(registry);
         Arc::new(own)
     }
@@ -109,10 +103,5 @@ impl Metrics {
 
     pub fn policy_removed(&self, policy: &str) {
         self.ready.remove(&PolicyLabels { policy: policy.into() });
-    }
-
-    pub fn account_refreshed(&self, listing: &'static str, ok: bool) {
-        let result = if ok { "ok" } else { "error" };
-        self.account_refreshes.get_or_create(&[("listing", listing), ("result", result)]).inc();
     }
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
 use crate::{
-    facts::Installation,
-    host::contract::{Operation, Pairs, Port, Service, SpecOptions, TargetPort},
+    contract::{Operation, Pairs, Port, Service, SpecOptions, TargetPort},
+    installation::Installation,
     text::one_line,
 };
 

@@ -69,7 +69,7 @@ spec:
                     properties:
                       key:
                         default: policy.wasm
-                        description: The key in binaryData.
+                        description: The key in binaryData. A signature is under the same key with .sig added.
                         maxLength: 253
                         minLength: 1
                         type: string
@@ -168,7 +168,9 @@ spec:
                 type: object
               settings:
                 description: Passed to the policy, which says what they mean.
+                nullable: true
                 type: object
+                x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
             type: object
           status:
@@ -183,7 +185,7 @@ spec:
                     format: int64
                     type: integer
                   examples:
-                    description: The first few of those.
+                    description: The first few that it would refuse.
                     items:
                       properties:
                         code:
@@ -199,6 +201,11 @@ spec:
                       - namespace
                       type: object
                     type: array
+                  failed:
+                    description: How many of those it gave no answer for, because it trapped or passed a limit.
+                    format: int64
+                    nullable: true
+                    type: integer
                   generation:
                     description: The generation that was tried.
                     format: int64
@@ -215,7 +222,7 @@ spec:
               conditions:
                 description: |-
                   Ready is true when every live replica runs this generation. Outdated is true when the module replaces a built-in
-                  that is newer.
+                  that is newer. Failing is true when the policy gives no answer for any of the Services that exist.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -269,6 +276,22 @@ spec:
                 description: The SHA-256 of the running module.
                 nullable: true
                 type: string
+              lastGood:
+                description: >-
+                  The newest version that any replica has run. A last good copy that the spec
+                  does not pin must match it.
+                nullable: true
+                properties:
+                  digest:
+                    description: The SHA-256 of its module.
+                    type: string
+                  generation:
+                    format: int64
+                    type: integer
+                required:
+                - digest
+                - generation
+                type: object
               observedGeneration:
                 format: int64
                 nullable: true
@@ -309,6 +332,9 @@ spec:
                       format: int64
                       nullable: true
                       type: integer
+                    signedBy:
+                      nullable: true
+                      type: string
                     version:
                       nullable: true
                       type: string
@@ -319,6 +345,12 @@ spec:
                 type: array
               shortDigest:
                 description: The start of the digest, for tables.
+                nullable: true
+                type: string
+              signedBy:
+                description: >-
+                  The trusted key that signed the running module, by its file's name and its
+                  fingerprint.
                 nullable: true
                 type: string
               version:

@@ -56,3 +56,18 @@ labels:
 {{- else }}{{ include "hypervisor.name" . }}-webhook-{{ eq $tls.source "self" | ternary "tls" "cert-manager" }}
 {{- end }}
 {{- end }}
+
+{{- define "hypervisor.stateNamespace" -}}
+{{ .Values.webhook.stateNamespace | default (print (include "hypervisor.name" .) "-state") }}
+{{- end }}
+
+{{/* The files that say whom the webhook trusts, as a YAML map by name. Empty if there is none. */}}
+{{- define "hypervisor.trustFiles" -}}
+{{- $files := dict -}}
+{{- range $name, $key := (.Values.webhook.trust | default dict).keys }}
+  {{- $stem := kindIs "string" $name | ternary (toString $name) (print "key-" $name) }}
+  {{- $_ := set $files (print (trimSuffix ".pub" $stem) ".pub") $key }}
+{{- end }}
+{{- with .Values.webhook.tls.clientCA }}{{ $_ := set $files "client-ca.crt" . }}{{ end }}
+{{- with $files }}{{ toYaml . }}{{ end }}
+{{- end }}

@@ -9,6 +9,9 @@ labels:
 annotations:
   {{- /* Tokens and certificates are left out: the processes read those again by themselves. */}}
   checksum/config: {{ print (include "hypervisor.cloudConfig" $) $.Values.panel.caBundle | sha256sum }}
+  {{- if and (eq (last .) "webhook") (include "hypervisor.trustFiles" $) }}
+  checksum/trust: {{ include "hypervisor.trustFiles" $ | sha256sum }}
+  {{- end }}
   {{- with $own.podAnnotations }}{{ toYaml . | nindent 2 }}{{ end }}
 {{- end }}
 
@@ -142,6 +145,7 @@ readinessProbe:
 {{- else if ne $own.tls.source "self" }}
   {{- $_ := set $secrets "tls" (include "hypervisor.tlsSecret" $) }}
 {{- end -}}
+{{- $trusts := and (eq $component "webhook") (include "hypervisor.trustFiles" $) -}}
 {{- $base := include "hypervisor.baseConfigMap" $ }}
     volumeMounts:
       - {name: cloud-config, mountPath: /etc/cloud-config, readOnly: true}
@@ -149,6 +153,9 @@ readinessProbe:
       {{- if $secret }}
       - {name: {{ $name }}, mountPath: /etc/{{ $name }}, readOnly: true}
       {{- end }}
+      {{- end }}
+      {{- if $trusts }}
+      - {name: trust, mountPath: /etc/trust, readOnly: true}
       {{- end }}
       {{- with $own.extraVolumeMounts }}{{ toYaml . | nindent 6 }}{{ end }}
 volumes:
@@ -172,6 +179,11 @@ volumes:
     secret:
       secretName: {{ quote $secret }}
   {{- end }}
+  {{- end }}
+  {{- if $trusts }}
+  - name: trust
+    configMap:
+      name: {{ include "hypervisor.name" $ }}-webhook-trust
   {{- end }}
   {{- with $own.extraVolumes }}{{ toYaml . | nindent 2 }}{{ end }}
 {{- end }}

@@ -65,6 +65,10 @@
   {{- fail "with webhook.tls.source=self the webhook writes caBundle itself: remove webhook.tls.caBundle, or set webhook.tls.source=secret" }}
 {{- end }}
 
+{{- if and $webhook.tls.clientNames (not $webhook.tls.clientCA) }}
+  {{- fail "webhook.tls.clientNames needs webhook.tls.clientCA, the CA that signs those certificates" }}
+{{- end }}
+
 {{- if $hosted.served }}
   {{- if $hosting }}
     {{- fail "hosted.served is for the served cluster's release and the kubeconfig Secrets for the hosting cluster's: set one or the other" }}

@@ -4,7 +4,7 @@ use std::{env, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use hypervisor_webhook::host::Binary;
+use hypervisor_webhook::store::Binary;
 use serde_json::{Value, json};
 use testbed::{Api, NAMESPACE, Shell, tools, unless_interrupted, within};
 

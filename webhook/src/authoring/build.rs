@@ -12,7 +12,7 @@ use anyhow::{Context, anyhow, ensure};
 use serde_json::Value;
 use wit_component::ComponentEncoder;
 
-use crate::{command, host::Binary, shipping::resource::DEFAULT_MODULE_KEY};
+use crate::{command, crd::DEFAULT_MODULE_KEY, store::Binary};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 const PROFILE: [&str; 6] =

@@ -7,11 +7,11 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::{
+    contract::Controller,
+    crd::AnnotationPolicySpec,
     engine::Finding,
     facts::{self, Facts, Installation, Listing},
-    host::contract::Controller,
     service::{Object, Request},
-    shipping::resource::AnnotationPolicySpec,
     yaml::{self, Node},
 };
 

@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, path::PathBuf};
 
-use crate::{command, host::contract::Severity, text::one_line};
+use crate::{command, contract::Severity, text::one_line};
 
 #[derive(Debug, clap::Args)]
 #[group(id = "inspect")]

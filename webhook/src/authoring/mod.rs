@@ -13,7 +13,8 @@ use anyhow::Context;
 
 use crate::{
     command,
-    host::{Binary, Host, Module},
+    host::{Host, Module},
+    store::{Binary, Store},
 };
 
 #[derive(Debug, clap::Subcommand)]
@@ -48,7 +49,7 @@ impl Command {
 
 /// Loads a module as a replica would, so that nothing is shipped that a replica would refuse.
 fn load(path: &Path) -> anyhow::Result<(Binary, Module)> {
-    let binary = command::read_module(path)?;
-    let module = Host::new()?.load(&binary).with_context(|| path.display().to_string())?;
-    Ok((binary, module))
+    let verified = Store::default().read_file(path)?;
+    let module = Host::new()?.load(&verified).with_context(|| path.display().to_string())?;
+    Ok((verified.binary().clone(), module))
 }

@@ -12,9 +12,9 @@ use anyhow::{Context, ensure};
 use super::cases::{self, Case};
 use crate::{
     command,
+    crd::DEFAULT_MODULE_KEY,
     engine::{Policy, Run},
     host::{Budget, Module},
-    shipping::resource::DEFAULT_MODULE_KEY,
     text::count,
 };
 

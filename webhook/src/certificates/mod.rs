@@ -1,5 +1,6 @@
 //! The certificate that the webhook serves: from files, or under a CA of its own. Either way it changes with no restart.
 
+mod callers;
 mod files;
 mod identity;
 mod renewal;
@@ -16,6 +17,8 @@ use rustls::{
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
 };
+
+pub use self::callers::{CallerArgs, Callers};
 
 /// Where the serving certificate comes from.
 #[derive(Clone, Debug, clap::Args)]

@@ -19,7 +19,7 @@ use super::{
     inventory::Service,
     layout::{Root, some_of},
 };
-use crate::{engine::Excuse, host::contract::Severity, service::Object, text::count};
+use crate::{contract::Severity, engine::Excuse, service::Object, text::count};
 
 /// The value of `--base`.
 #[derive(Clone, Debug)]

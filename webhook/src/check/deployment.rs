@@ -34,6 +34,7 @@ pub fn settings(deployment: &Deployment, cloud_config: &str) -> anyhow::Result<S
     };
     let config = CloudConfig::parse("the installation's cloud config", cloud_config.as_bytes(), variable)?;
     let ranges = values_of(deployment, "--owned-ip").into_iter().flat_map(|list| list.split(','));
+    let namespaces = values_of(deployment, "--tls-secrets-namespace").into_iter().flat_map(|list| list.split(','));
     Ok(Settings {
         panel_prefix: Some(config.annotation_prefix),
         load_balancer_class: values_of(deployment, "--load-balancer-class").pop().map(str::to_owned),
@@ -41,6 +42,7 @@ pub fn settings(deployment: &Deployment, cloud_config: &str) -> anyhow::Result<S
         classes: config.classes,
         owned: ranges.map(owned_range).collect::<Result<_, _>>().context("the webhook's --owned-ip")?,
         tls_secrets: args(deployment).iter().any(|arg| arg == "--tls-secrets"),
+        tls_secret_namespaces: namespaces.map(str::to_owned).collect(),
         stock_controller: args(deployment).iter().any(|arg| arg == "--stock-controller"),
         account_token: config.account_token.is_some(),
     })

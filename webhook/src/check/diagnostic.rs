@@ -4,8 +4,8 @@ use std::{ops::Range, rc::Rc};
 
 use super::{inventory::Service, secrets, source::Source};
 use crate::{
+    contract::{Severity, Subject},
     engine::{Excuse, Finding},
-    host::contract::{Severity, Subject},
     text::one_line,
     yaml::{Entry, Node},
 };

@@ -22,10 +22,10 @@ use super::{
     settings::Settings,
 };
 use crate::{
+    contract::Controller,
+    crd::{AnnotationPolicy, AnnotationPolicySpec},
     facts::{CONTROLLER_LEASE, Facts, acting_controller},
-    host::contract::Controller,
     service::Object,
-    shipping::resource::{AnnotationPolicy, AnnotationPolicySpec, ConfigMapSource},
     watch::{ApiError, call},
 };
 
@@ -123,11 +123,11 @@ impl Live {
         }
     }
 
-    pub async fn module(&self, source: &ConfigMapSource) -> anyhow::Result<Vec<u8>> {
-        let (ConfigMapSource { name, key }, namespace) = (source, &self.webhook_namespace);
-        let found = call(Api::<ConfigMap>::namespaced(self.client.clone(), namespace).get_opt(name)).await?;
-        let bytes = found.and_then(|map| map.binary_data?.remove(key)).map(|bytes| bytes.0);
-        bytes.ok_or_else(|| anyhow!("{namespace} has no ConfigMap `{name}` with `{key}`; see --webhook-namespace"))
+    pub async fn config_map(&self, name: &str) -> Result<ConfigMap, String> {
+        let namespace = &self.webhook_namespace;
+        let found = call(Api::<ConfigMap>::namespaced(self.client.clone(), namespace).get_opt(name)).await;
+        let found = found.map_err(|error| error.to_string())?;
+        found.ok_or_else(|| format!("{namespace} has no ConfigMap `{name}`; see --webhook-namespace"))
     }
 
     /// Absent if this user may not read it, whose own login may still do.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::diagnostic::{Code, Diagnostic, Identity, Location, Written};
 use crate::{
-    host::contract::Subject,
+    contract::Subject,
     service::Object,
     text::one_line,
     yaml::{Content, Entry, Node},

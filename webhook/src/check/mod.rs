@@ -39,6 +39,7 @@ use self::{
 use crate::{
     engine::Engine,
     facts::{Facts, InstallationArgs, Listing, Loaded},
+    store::{Store, TrustArgs},
     text::{count, one_line},
 };
 
@@ -106,6 +107,9 @@ pub struct Args {
 
     #[command(flatten)]
     installation: InstallationArgs,
+
+    #[command(flatten)]
+    trust: TrustArgs,
 }
 
 /// The exit status.
@@ -137,6 +141,7 @@ impl Args {
     }
 
     async fn check(&self) -> anyhow::Result<Report> {
+        let store = self.trust.store()?;
         let (settings, value_policies) = values::read(&self.values)?;
         let (mut inputs, mut base) = self.read_inputs()?;
         let mut notes = std::mem::take(&mut inputs.notes);
@@ -154,7 +159,7 @@ impl Args {
         let class = &facts.installation.load_balancer_class;
         let comparison = base.as_mut().map(|base| Comparison::new(&mut inputs, base, class));
 
-        let (engine, mut diagnostics) = self.engine(&inputs.plain, cluster.as_ref()).await?;
+        let (engine, mut diagnostics) = self.engine(&store, &inputs.plain, cluster.as_ref()).await?;
         let mut judge = Judge::new(&facts, &live);
         let mut verdicts = judge.manifests(&engine, &inputs.plain, &inputs.plain);
         for inventory in &inputs.rendered {
@@ -163,7 +168,8 @@ impl Args {
                 continue;
             }
             // A policy that a chart or an overlay installs holds for that cluster alone.
-            let (own, problems) = self.engine(&inventory.policies_over(&inputs.plain), cluster.as_ref()).await?;
+            let (own, problems) =
+                self.engine(&store, &inventory.policies_over(&inputs.plain), cluster.as_ref()).await?;
             diagnostics.extend(problems.into_iter().filter(|problem| inventory.defines_policy_of(problem)));
             verdicts.extend(judge.manifests(&own, inventory, &inputs.plain));
         }
@@ -233,8 +239,13 @@ impl Args {
         Ok(facts)
     }
 
-    async fn engine(&self, inventory: &Inventory, cluster: Option<&Live>) -> anyhow::Result<(Engine, Vec<Diagnostic>)> {
-        Loader::new(&self.policy, inventory, cluster)?.engine().await
+    async fn engine(
+        &self,
+        store: &Store,
+        inventory: &Inventory,
+        cluster: Option<&Live>,
+    ) -> anyhow::Result<(Engine, Vec<Diagnostic>)> {
+        Loader::new(store, &self.policy, inventory, cluster)?.engine().await
     }
 }
 

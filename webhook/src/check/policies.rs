@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, convert::Infallible, path::PathBuf, str::FromStr};
 
 use anyhow::{Context, anyhow, ensure};
-use base64::{Engine as _, prelude::BASE64_STANDARD};
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde_json::{Value, json};
 
 use super::{
     diagnostic::{Code, Diagnostic, Identity, Written},
@@ -11,12 +12,12 @@ use super::{
     live::Live,
 };
 use crate::{
-    command,
-    engine::{BuiltIns, Engine, Entry},
-    host::{Binary, Host, LoadError, Module},
-    shipping::{
-        registry::Artifact,
-        resource::{AnnotationPolicySpec, ConfigMapSource, Mode, ModuleSource},
+    crd::{AnnotationPolicySpec, Mode, OciSource},
+    engine::{BuiltIns, Engine, Entry, PolicyError},
+    host::{Host, LoadError, Module},
+    store::{
+        Binary, Objects, Store, StoreError,
+        registry::{Keychain, RegistryError},
     },
     yaml::Node,
 };
@@ -56,6 +57,7 @@ impl Local {
 }
 
 pub struct Loader<'a> {
+    store: &'a Store,
     host: Host,
     locals: Vec<Local>,
     inventory: &'a Inventory,
@@ -63,18 +65,26 @@ pub struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(files: &[ModuleFile], inventory: &'a Inventory, live: Option<&'a Live>) -> anyhow::Result<Self> {
+    pub fn new(
+        store: &'a Store,
+        files: &[ModuleFile],
+        inventory: &'a Inventory,
+        live: Option<&'a Live>,
+    ) -> anyhow::Result<Self> {
         let host = Host::new()?;
         let mut locals = Vec::<Local>::new();
         for ModuleFile { name, path } in files {
-            let binary = command::read_module(path)?;
-            let module = host.load(&binary).with_context(|| path.display().to_string())?;
+            let verified = store.read_file(path).map_err(|error| match error {
+                StoreError::Signature(error) => anyhow!("{}: {error}", path.display()),
+                other => other.into(),
+            })?;
+            let module = host.load(&verified).with_context(|| path.display().to_string())?;
             let name = name.clone().unwrap_or_else(|| module.metadata().name.clone());
             let taken = locals.iter().any(|local| local.name == name);
             ensure!(!taken, "two modules are called `{name}`; tell them apart with --policy NAME=FILE");
-            locals.push(Local { name, binary, module });
+            locals.push(Local { name, binary: verified.binary().clone(), module });
         }
-        Ok(Self { host, locals, inventory, live })
+        Ok(Self { store, host, locals, inventory, live })
     }
 
     /// The built-ins, overridden in turn by the cluster's policies, those among the inputs, and `--policy`.
@@ -137,10 +147,10 @@ impl<'a> Loader<'a> {
         local: Option<&Local>,
         built_ins: &BuiltIns,
     ) -> Result<Entry, (Code, &'static str, String)> {
-        let invalid = |error: LoadError| {
+        let invalid = |error: PolicyError| {
             let path = match error {
-                LoadError::Settings(_) => "spec.settings",
-                LoadError::Selector(_) => "spec.namespaceSelector",
+                PolicyError::Load(LoadError::Settings(_)) => "spec.settings",
+                PolicyError::Selector(_) => "spec.namespaceSelector",
                 _ => "spec.module",
             };
             (Code::InvalidPolicy, path, error.to_string())
@@ -148,43 +158,53 @@ impl<'a> Loader<'a> {
         let module = match (local, &spec.module) {
             (Some(local), _) => Some(local.module.clone()),
             (None, Some(source)) if spec.mode != Mode::Disabled => {
-                let unavailable = |error| (Code::PolicyUnavailable, "spec.module", format!("{error:#}"));
-                let binary = self.fetch(source).await.map_err(unavailable)?;
-                if source.sha256.as_ref().is_some_and(|expected| !binary.has_digest(expected)) {
-                    let cause = format!("its module has another digest, {}", binary.sha256());
-                    return Err((Code::InvalidPolicy, "spec.module.sha256", cause));
-                }
-                Some(self.host.load(&binary).map_err(invalid)?)
+                let verified = self.store.fetch(source, self).await.map_err(|error| {
+                    let (code, path) = match error {
+                        StoreError::DigestMismatch(_) => (Code::InvalidPolicy, "spec.module.sha256"),
+                        StoreError::Signature(_) | StoreError::Registry(RegistryError::NotAllowed(_)) => {
+                            (Code::InvalidPolicy, "spec.module")
+                        }
+                        StoreError::Unavailable(_) | StoreError::Registry(_) => {
+                            (Code::PolicyUnavailable, "spec.module")
+                        }
+                    };
+                    (code, path, error.to_string())
+                })?;
+                Some(self.host.load(&verified).map_err(|error| invalid(error.into()))?)
             }
             (None, _) => None,
         };
         Entry::new(name, spec, module, built_ins).map_err(invalid)
     }
+}
 
-    async fn fetch(&self, source: &ModuleSource) -> anyhow::Result<Binary> {
-        if let Some(config_map) = &source.config_map {
-            let bytes = match (self.among_inputs(config_map), self.live) {
-                (Some(encoded), _) => BASE64_STANDARD.decode(encoded).context("its ConfigMap holds no valid base64")?,
-                (None, Some(live)) => live.module(config_map).await?,
-                (None, None) => {
-                    anyhow::bail!("no ConfigMap `{}` with `{}` is among the inputs", config_map.name, config_map.key)
-                }
-            };
-            return Ok(Binary::new(bytes)?);
+impl Objects for Loader<'_> {
+    async fn config_map(&self, name: &str) -> Result<ConfigMap, String> {
+        let is_named = |map: &&Node| map.get(&["metadata", "name"]).and_then(Node::text) == Some(name);
+        match (self.inventory.config_maps.iter().rfind(is_named), self.live) {
+            (Some(written), _) => config_map_of(written).ok_or_else(|| "its ConfigMap holds no valid base64".into()),
+            (None, Some(live)) => live.config_map(name).await,
+            (None, None) => Err(format!("no ConfigMap `{name}` is among the inputs")),
         }
-        let oci = source.oci.as_ref().context("spec.module has neither configMap nor oci")?;
-        let login = match (&oci.pull_secret, self.live) {
-            (Some(secret), Some(live)) => live.pull_secret(secret).await,
+    }
+
+    async fn keychain(&self, source: &OciSource) -> Result<Keychain, String> {
+        let secret = match (&source.pull_secret, self.live) {
+            (Some(name), Some(live)) => live.pull_secret(name).await,
             _ => None,
         };
-        Ok(Artifact::open(oci, login.or_else(command::docker_config).as_deref()).await?.pull().await?)
+        Ok(secret.map_or_else(Keychain::of_user, Keychain::PullSecret))
     }
+}
 
-    fn among_inputs(&self, source: &ConfigMapSource) -> Option<String> {
-        let is_named = |map: &&Node| map.get(&["metadata", "name"]).and_then(Node::text) == Some(&source.name);
-        let encoded = self.inventory.config_maps.iter().rfind(is_named)?.get(&["binaryData", &source.key])?.text()?;
-        Some(encoded.split_whitespace().collect())
-    }
+fn config_map_of(written: &Node) -> Option<ConfigMap> {
+    let texts = |field: &str, clean: fn(&str) -> String| -> Value {
+        let entries = written.get(&[field]).into_iter().flat_map(Node::entries);
+        entries.filter_map(|entry| Some((entry.key.clone(), clean(entry.value.text()?)))).collect()
+    };
+    // Base64 may be folded over lines.
+    let binary_data = texts("binaryData", |text| text.split_whitespace().collect());
+    serde_json::from_value(json!({"data": texts("data", str::to_owned), "binaryData": binary_data})).ok()
 }
 
 /// Refuses what the resource's schema would. The error holds a field's path and the cause.

@@ -6,8 +6,8 @@ use anyhow::anyhow;
 use ipnet::IpNet;
 
 use crate::{
+    contract::Controller,
     facts::{Facts, Installation, Listing, Map},
-    host::contract::Controller,
 };
 
 /// The default says nothing.
@@ -19,6 +19,8 @@ pub struct Settings {
     pub classes: BTreeMap<String, Map>,
     pub owned: Vec<IpNet>,
     pub tls_secrets: bool,
+    /// Empty if `tls_secrets` holds for all namespaces.
+    pub tls_secret_namespaces: Vec<String>,
     pub stock_controller: bool,
     pub account_token: bool,
 }
@@ -42,6 +44,7 @@ impl Settings {
         installation.owned.extend(self.owned);
         if self.tls_secrets {
             installation.facts.insert("tls-secrets".into(), "true".into());
+            installation.tls_secret_namespaces.extend(self.tls_secret_namespaces);
         }
         if self.account_token {
             installation.facts.insert("account-api".into(), "true".into());

@@ -74,6 +74,10 @@ fn settings(values: &Value) -> anyhow::Result<Settings> {
     };
     let owned: Option<Vec<String>> = serde_json::from_value(at("panel.ownedIPs").clone())
         .map_err(|_| anyhow!("panel.ownedIPs must be a list of addresses or ranges"))?;
+    let (tls_secrets, tls_secret_namespaces) = match serde_json::from_value::<Vec<String>>(at("tlsSecrets").clone()) {
+        Ok(namespaces) => (!namespaces.is_empty(), namespaces),
+        Err(_) => (flag("tlsSecrets").map_err(|error| anyhow!("{error}, or a list of namespaces"))?, Vec::new()),
+    };
     let class = |(name, keys): (&String, &Value)| Ok((name.clone(), annotations(keys, &format!("classes.{name}"))?));
     Ok(Settings {
         panel_prefix: text("panel.annotationPrefix")?,
@@ -86,7 +90,8 @@ fn settings(values: &Value) -> anyhow::Result<Settings> {
             .map(|range| owned_range(range))
             .collect::<Result<_, _>>()
             .context("panel.ownedIPs")?,
-        tls_secrets: flag("tlsSecrets")?,
+        tls_secrets,
+        tls_secret_namespaces,
         stock_controller: flag("webhook.stockController")?,
         account_token: text("panel.accountToken")?.or(text("panel.existingAccountSecret")?).is_some(),
     })

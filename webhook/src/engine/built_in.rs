@@ -2,7 +2,10 @@
 
 use std::thread;
 
-use crate::host::{Binary, Host, LoadError, Module};
+use crate::{
+    host::{Host, LoadError, Module},
+    store::Verified,
+};
 
 /// In the order in which their findings are shown.
 pub const BUILT_IN_NAMES: [&str; 4] = ["schema", "routing-rules", "traffic-split", "public-ip"];
@@ -21,7 +24,7 @@ pub struct BuiltIns(Vec<Module>);
 impl BuiltIns {
     pub fn load(host: &Host) -> Result<Self, LoadError> {
         thread::scope(|scope| {
-            let loads = BINARIES.map(|bytes| scope.spawn(move || host.load(&Binary::new(bytes)?)));
+            let loads = BINARIES.map(|bytes| scope.spawn(move || host.load(&Verified::embedded(bytes)?)));
             let loaded = loads.map(|load| load.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
             loaded.into_iter().collect::<Result<_, _>>().map(Self)
         })

@@ -4,11 +4,13 @@
 mod built_in;
 mod policy;
 mod ratchet;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 use std::sync::Arc;
 
-use kube::core::{Selector, SelectorExt};
+use kube::core::{ParseExpressionError, Selector, SelectorExt};
 
 pub use self::{
     built_in::{BUILT_IN_NAMES, BuiltIns},
@@ -16,11 +18,22 @@ pub use self::{
     verdict::{Excuse, Finding, POLICY_FAILED, Verdict},
 };
 use crate::{
+    crd::{AnnotationPolicySpec, Mode},
     facts::Facts,
     host::{Budget, LoadError, Module},
     service::Request,
-    shipping::resource::{AnnotationPolicySpec, Mode},
 };
+
+/// Why an AnnotationPolicy cannot be put in force.
+#[derive(Debug, thiserror::Error)]
+pub enum PolicyError {
+    #[error(transparent)]
+    Load(#[from] LoadError),
+    #[error("the namespaceSelector is not valid: {0}")]
+    Selector(#[from] ParseExpressionError),
+    #[error("spec.module is missing, and `{0}` is none of the built-in policies ({names})", names = BUILT_IN_NAMES.join(", "))]
+    NoModule(String),
+}
 
 /// What one AnnotationPolicy amounts to. Building it can fail; putting it in force cannot.
 #[derive(Clone)]
@@ -31,11 +44,11 @@ pub struct Entry {
     /// The built-in of the same name.
     built_in: Option<Arc<Policy>>,
     /// Where that built-in gives way.
-    displaced: Reach,
+    displaced: Scope,
 }
 
 #[derive(Clone)]
-enum Reach {
+enum Scope {
     Nowhere,
     Namespaces(Selector),
     Everywhere,
@@ -48,31 +61,37 @@ impl Entry {
         spec: &AnnotationPolicySpec,
         module: Option<Module>,
         built_ins: &BuiltIns,
-    ) -> Result<Self, LoadError> {
-        let shipped = module.is_some() || spec.module.is_some();
-        let module = module.or_else(|| built_ins.get(name).filter(|_| !shipped).cloned());
-        let policy = match module {
-            _ if spec.mode == Mode::Disabled && shipped => None,
-            None => return Err(LoadError::NoModule(name.to_owned())),
-            Some(_) if spec.mode == Mode::Disabled => None,
-            Some(module) => Some(Arc::new(Policy::new(name, module, spec)?)),
+    ) -> Result<Self, PolicyError> {
+        let is_shipped = module.is_some() || spec.module.is_some();
+        let built_in = built_ins.get(name);
+        let module = if is_shipped { module } else { built_in.cloned() };
+        let policy = match (spec.mode, module) {
+            (Mode::Disabled, _) if is_shipped || built_in.is_some() => None,
+            (_, Some(module)) => Some(Arc::new(Policy::new(name, module, spec)?)),
+            (_, None) => return Err(PolicyError::NoModule(name.to_owned())),
         };
-        let built_in = if shipped {
-            Policy::understudy(name, spec, built_ins)
+        let built_in = built_in.map(|module| {
+            if is_shipped { Policy::fallback(name, module, spec) } else { Policy::plain(name, module.clone()) }
+        });
+        let displaced = if is_shipped && spec.mode != Mode::Enforce {
+            Scope::Nowhere
         } else {
-            built_ins.get(name).map(|module| Policy::plain(name, module.clone()))
-        };
-        let displaced = if shipped && spec.mode != Mode::Enforce {
-            Reach::Nowhere
-        } else {
-            spec.selector()?.map_or(Reach::Everywhere, Reach::Namespaces)
+            spec.selector()?.map_or(Scope::Everywhere, Scope::Namespaces)
         };
         Ok(Self { name: name.into(), policy, built_in: built_in.map(Arc::new), displaced })
     }
 
+    /// Stands in for a policy whose module cannot be loaded for now. It fails wherever the policy applies, as one that
+    /// traps does, so that an enforcing policy is never silently absent.
+    pub fn unavailable(name: &str, spec: &AnnotationPolicySpec, built_ins: &BuiltIns) -> Result<Self, PolicyError> {
+        let policy = Some(Arc::new(Policy::unavailable(name, spec)?));
+        let built_in = built_ins.get(name).map(|module| Arc::new(Policy::fallback(name, module, spec)));
+        Ok(Self { name: name.into(), policy, built_in, displaced: Scope::Nowhere })
+    }
+
     fn of_built_in(name: &str, module: &Module) -> Self {
         let built_in = Some(Arc::new(Policy::plain(name, module.clone())));
-        Self { name: name.into(), policy: None, built_in, displaced: Reach::Nowhere }
+        Self { name: name.into(), policy: None, built_in, displaced: Scope::Nowhere }
     }
 
     /// The policy that the AnnotationPolicy describes, unless it is disabled.
@@ -82,9 +101,9 @@ impl Entry {
 
     fn applicable(&self, namespace: &str, facts: &Facts) -> impl Iterator<Item = &Arc<Policy>> + use<'_> {
         let displaced = match &self.displaced {
-            Reach::Nowhere => false,
-            Reach::Namespaces(selector) => selector.matches(&facts.cluster.selectable_labels(namespace)),
-            Reach::Everywhere => true,
+            Scope::Nowhere => false,
+            Scope::Namespaces(selector) => selector.matches(&facts.cluster.selectable_labels(namespace)),
+            Scope::Everywhere => true,
         };
         let built_in = self.built_in.as_ref().filter(|_| !displaced);
         built_in.into_iter().chain(self.policy.as_ref().filter(|policy| policy.selects(namespace, facts)))

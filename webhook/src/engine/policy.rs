@@ -5,17 +5,15 @@ use std::{collections::HashMap, sync::Arc};
 use kube::core::{Selector, SelectorExt};
 
 use super::{
-    BuiltIns, Excuse, Finding,
+    Excuse, Finding, PolicyError,
     ratchet::{self, Mistake},
 };
 use crate::{
+    contract::{self, Operation, Severity},
+    crd::{AnnotationPolicySpec, Mode},
     facts::Facts,
-    host::{
-        Budget, Fault, LoadError, Module, Trace,
-        contract::{self, Operation, Severity},
-    },
+    host::{Budget, Fault, Module, Trace},
     service::Request,
-    shipping::resource::{AnnotationPolicySpec, Mode},
 };
 
 const NO_SETTINGS: &str = "{}";
@@ -24,7 +22,8 @@ const NO_SETTINGS: &str = "{}";
 #[derive(Clone)]
 pub struct Policy {
     name: Arc<str>,
-    module: Module,
+    /// Absent while the module cannot be loaded. Every run then fails.
+    module: Option<Module>,
     mode: Mode,
     settings: Arc<str>,
     selector: Option<Selector>,
@@ -55,7 +54,7 @@ impl Run {
 
 impl Policy {
     /// Applies the mode, selector and settings of `spec` to `module`. The caller has seen to `spec.module`.
-    pub fn new(name: &str, module: Module, spec: &AnnotationPolicySpec) -> Result<Self, LoadError> {
+    pub fn new(name: &str, module: Module, spec: &AnnotationPolicySpec) -> Result<Self, PolicyError> {
         let settings = spec.settings_json();
         module.check_settings(&settings)?;
         Ok(Self { mode: spec.mode, settings: settings.into(), selector: spec.selector()?, ..Self::plain(name, module) })
@@ -63,27 +62,36 @@ impl Policy {
 
     /// Enforces everywhere, with no settings.
     pub(super) fn plain(name: &str, module: Module) -> Self {
-        Self { name: name.into(), module, mode: Mode::Enforce, settings: NO_SETTINGS.into(), selector: None }
+        Self {
+            name: name.into(),
+            module: Some(module),
+            mode: Mode::Enforce,
+            settings: NO_SETTINGS.into(),
+            selector: None,
+        }
     }
 
-    /// The built-in that runs wherever this replacement does not enforce. It takes the same settings if it
+    /// The built-in that runs wherever its replacement does not enforce. It takes the replacement's settings if it
     /// understands them, or a trial in `Audit` would switch off what they ask for, such as address grants.
-    pub(super) fn understudy(name: &str, spec: &AnnotationPolicySpec, built_ins: &BuiltIns) -> Option<Self> {
-        let plain = Self::plain(name, built_ins.get(name)?.clone());
-        let settings = spec.settings_json();
-        Some(if plain.module.check_settings(&settings).is_ok() {
-            Self { settings: settings.into(), ..plain }
-        } else {
-            plain
-        })
+    pub(super) fn fallback(name: &str, built_in: &Module, spec: &AnnotationPolicySpec) -> Self {
+        let (plain, settings) = (Self::plain(name, built_in.clone()), spec.settings_json());
+        match built_in.check_settings(&settings) {
+            Ok(()) => Self { settings: settings.into(), ..plain },
+            Err(_) => plain,
+        }
+    }
+
+    pub(super) fn unavailable(name: &str, spec: &AnnotationPolicySpec) -> Result<Self, PolicyError> {
+        let selector = spec.selector()?;
+        Ok(Self { name: name.into(), module: None, mode: spec.mode, settings: NO_SETTINGS.into(), selector })
     }
 
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    pub fn module(&self) -> &Module {
-        &self.module
+    pub fn module(&self) -> Option<&Module> {
+        self.module.as_ref()
     }
 
     pub fn mode(&self) -> Mode {
@@ -96,7 +104,7 @@ impl Policy {
 
     /// Runs the policy whatever its selector says, then applies the ratchet and its mode.
     pub fn run(&self, request: &Request, facts: &Facts, budget: Budget) -> Run {
-        let (answer, trace) = self.module.validate(request, facts, &self.settings, budget);
+        let (answer, trace) = self.validate(request, facts, budget);
         let reported = match answer {
             Ok(reported) => reported,
             Err(fault) => return Run { trace, ..self.failed(request, fault) },
@@ -117,6 +125,18 @@ impl Policy {
         self.soften(run, request)
     }
 
+    fn validate(
+        &self,
+        request: &Request,
+        facts: &Facts,
+        budget: Budget,
+    ) -> (Result<Vec<contract::Finding>, Fault>, Trace) {
+        match &self.module {
+            Some(module) => module.validate(request, facts, &self.settings, budget),
+            None => (Err(Fault::Unavailable), Trace::default()),
+        }
+    }
+
     fn empty_run(&self) -> Run {
         let (policy, mode) = (self.name.clone(), self.mode);
         Run { policy, mode, findings: Vec::new(), fault: None, trace: Trace::default(), over_budget: false }
@@ -124,7 +144,7 @@ impl Policy {
 
     fn ratchet(&self, run: &mut Run, reported: &[contract::Finding], request: &Request, facts: &Facts, budget: Budget) {
         let Some(baseline) = ratchet::baseline(request) else { return };
-        let earlier = self.module.validate(&baseline, facts, &self.settings, budget).0.unwrap_or_else(|fault| {
+        let earlier = self.validate(&baseline, facts, budget).0.unwrap_or_else(|fault| {
             run.over_budget = fault.is_over_budget();
             Vec::new()
         });

@@ -1,8 +1,8 @@
 //! Tells a new mistake from one that the Service already had.
 
 use crate::{
+    contract::{Finding, Service, Subject},
     facts::Installation,
-    host::contract::{Finding, Service, Subject},
     service::Request,
 };
 

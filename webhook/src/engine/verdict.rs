@@ -4,11 +4,9 @@ use std::{ops::Range, sync::Arc};
 
 use super::Run;
 use crate::{
-    host::{
-        Fault,
-        contract::{self, Service, Severity, Subject},
-    },
-    shipping::resource::Mode,
+    contract::{self, Service, Severity, Subject},
+    crd::Mode,
+    host::Fault,
     text::one_line,
 };
 

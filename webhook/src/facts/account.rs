@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hypervisor_panel::{AccountApi, ClientOptions, CloudConfig, ConfigError, Error, account::StaticIp};
 
 use super::{Addresses, Facts, Listing, Plans};
-use crate::{host::contract::OwnedAddress, text::one_line};
+use crate::{contract::OwnedAddress, text::one_line};
 
 #[derive(Clone, Debug)]
 pub struct Account {

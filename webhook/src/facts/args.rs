@@ -6,7 +6,7 @@ use hypervisor_panel::{ClientOptions, CloudConfig, ConfigError};
 use ipnet::IpNet;
 
 use super::{Account, Facts, Installation, Map};
-use crate::host::contract::Controller;
+use crate::contract::Controller;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct InstallationArgs {
@@ -25,6 +25,10 @@ pub struct InstallationArgs {
     /// The controller runs with --tls-secrets, so `ssl-mode: secret` is allowed
     #[arg(long)]
     pub tls_secrets: bool,
+
+    /// Allow `ssl-mode: secret` only in this namespace. Repeat it, or separate them with commas
+    #[arg(long, value_name = "NAMESPACE", value_delimiter = ',', requires = "tls_secrets")]
+    pub tls_secrets_namespace: Vec<String>,
 
     /// Refuse what the panel's stock controller would ignore, whoever holds the controller's Lease
     #[arg(long)]
@@ -58,6 +62,7 @@ impl InstallationArgs {
             classes: config.classes,
             owned: self.owned_ip.clone(),
             facts: known,
+            tls_secret_namespaces: self.tls_secrets_namespace.clone(),
             ..Installation::default()
         });
         if self.stock_controller {

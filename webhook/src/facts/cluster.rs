@@ -1,16 +1,21 @@
 //! The Services and namespaces that policies can look up.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::IpAddr,
-    ops::Bound,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 
 use parking_lot::RwLock;
 
-use super::Map;
-use crate::host::contract::Service;
+use super::{
+    Map,
+    index::{Index, Term},
+    trim::{trim, weight},
+};
+use crate::contract::Service;
+
+/// How much of one Service is kept. It is room for several hundred routing rules beside a certificate chain.
+const SERVICE_BYTES: usize = 64 << 10;
+/// Once a namespace's Services weigh this much, only [`CROWDED_SERVICE_BYTES`] of each further one is kept.
+const NAMESPACE_BYTES: usize = 32 << 20;
+const CROWDED_SERVICE_BYTES: usize = 2 << 10;
 
 /// The most names that [`Cluster::service_names_near`] returns.
 const SMALL_NAMESPACE: usize = 256;
@@ -24,77 +29,70 @@ pub struct Cluster {
     namespaces: RwLock<BTreeMap<String, Arc<Map>>>,
 }
 
+/// The index always holds exactly the Services that `by_namespace` holds.
 #[derive(Debug, Default)]
 struct Services {
-    /// By namespace, then name. Boxed because a tree's nodes are on average half empty.
-    by_name: BTreeMap<String, BTreeMap<String, Box<Service>>>,
-    /// Holds the [`index_entries`] of every Service in `by_name`, and nothing else. It lets a policy find the claims
-    /// on one address without reading every Service.
-    by_address: BTreeSet<IndexEntry>,
+    by_namespace: BTreeMap<String, Neighbours>,
+    index: Index,
 }
 
-/// An address, and the namespace and name of a Service that names it.
-type IndexEntry = (IpAddr, Box<str>, Box<str>);
-
-/// The address that `text` spells, however it is spaced or, for IPv6, written.
-pub fn address_in(text: &str) -> Option<IpAddr> {
-    Some(text.trim().parse::<IpAddr>().ok()?.to_canonical())
-}
-
-/// One for each address in the status, in `spec.loadBalancerIP`, or that is the whole value of an annotation.
-fn index_entries(service: &Service) -> impl Iterator<Item = IndexEntry> {
-    let values = service.annotations.iter().map(|(_, value)| value);
-    let addresses =
-        values.chain(&service.addresses).chain(&service.load_balancer_ip).filter_map(|text| address_in(text));
-    addresses.map(|address| (address, service.namespace.as_str().into(), service.name.as_str().into()))
-}
-
-impl Services {
-    fn get(&self, namespace: &str, name: &str) -> Option<&Service> {
-        Some(self.by_name.get(namespace)?.get(name)?)
-    }
-
-    fn remove(&mut self, namespace: &str, name: &str) {
-        let Some(neighbours) = self.by_name.get_mut(namespace) else { return };
-        let Some(removed) = neighbours.remove(name) else { return };
-        if neighbours.is_empty() {
-            self.by_name.remove(namespace);
-        }
-        for entry in index_entries(&removed) {
-            self.by_address.remove(&entry);
-        }
-    }
+#[derive(Debug, Default)]
+struct Neighbours {
+    by_name: BTreeMap<String, Arc<Service>>,
+    /// The sum of their weights.
+    bytes: usize,
 }
 
 impl Cluster {
     /// Adds a Service, or replaces the one of its name. Returns whether anything changed.
-    pub fn put_service(&self, service: Service) -> bool {
-        let mut services = self.services.write();
-        if services.get(&service.namespace, &service.name) == Some(&service) {
+    pub fn put_service(&self, mut service: Service) -> bool {
+        // This may be slow, so it is done before lookups are locked out.
+        trim(&mut service, SERVICE_BYTES);
+        let Services { by_namespace, index } = &mut *self.services.write();
+        let neighbours = by_namespace.entry(service.namespace.clone()).or_default();
+        let old = neighbours.by_name.get(&service.name);
+        if old.is_some_and(|old| **old == service) {
             return false;
         }
-        services.remove(&service.namespace, &service.name);
-        services.by_address.extend(index_entries(&service));
-        services.by_name.entry(service.namespace.clone()).or_default().insert(service.name.clone(), Box::new(service));
+        if let Some(old) = old {
+            neighbours.bytes -= weight(old);
+            index.remove(old);
+        }
+        if neighbours.bytes > NAMESPACE_BYTES {
+            trim(&mut service, CROWDED_SERVICE_BYTES);
+        }
+        let service = Arc::new(service);
+        neighbours.bytes += weight(&service);
+        index.insert(&service);
+        neighbours.by_name.insert(service.name.clone(), service);
         true
     }
 
     pub fn remove_service(&self, namespace: &str, name: &str) {
-        self.services.write().remove(namespace, name);
+        let Services { by_namespace, index } = &mut *self.services.write();
+        let Some(neighbours) = by_namespace.get_mut(namespace) else { return };
+        if let Some(old) = neighbours.by_name.remove(name) {
+            neighbours.bytes -= weight(&old);
+            index.remove(&old);
+        }
+        if neighbours.by_name.is_empty() {
+            by_namespace.remove(namespace);
+        }
     }
 
     pub fn service(&self, namespace: &str, name: &str) -> Option<Service> {
-        self.services.read().get(namespace, name).cloned()
+        self.services.read().by_namespace.get(namespace)?.by_name.get(name).map(|service| Service::clone(service))
     }
 
     pub fn service_names(&self, namespace: &str) -> Vec<String> {
-        self.services.read().by_name.get(namespace).into_iter().flat_map(BTreeMap::keys).cloned().collect()
+        let services = self.services.read();
+        services.by_namespace.get(namespace).into_iter().flat_map(|own| own.by_name.keys()).cloned().collect()
     }
 
     /// Every name of a small namespace, and of a large one those that sort next to `name`.
     pub fn service_names_near(&self, namespace: &str, name: &str) -> Vec<String> {
         let services = self.services.read();
-        let Some(all) = services.by_name.get(namespace) else { return Vec::new() };
+        let Some(Neighbours { by_name: all, .. }) = services.by_namespace.get(namespace) else { return Vec::new() };
         if all.len() <= SMALL_NAMESPACE {
             return all.keys().cloned().collect();
         }
@@ -105,22 +103,13 @@ impl Cluster {
         names
     }
 
-    /// What `pick` takes from each Service, in order of namespace and name.
-    pub fn filter_services<T>(&self, mut pick: impl FnMut(&Service) -> Option<T>) -> Vec<T> {
-        self.services.read().by_name.values().flat_map(BTreeMap::values).filter_map(|service| pick(service)).collect()
+    /// The first `limit` Services that any of `terms` finds, in order of namespace and name.
+    pub fn find(&self, terms: &[Term], limit: usize) -> Vec<Arc<Service>> {
+        self.services.read().index.find(terms, limit)
     }
 
-    /// The first `limit` things that `pick` takes from the Services that name `address` anywhere.
-    pub fn filter_services_naming<T>(
-        &self,
-        address: IpAddr,
-        limit: usize,
-        pick: impl FnMut(&Service) -> Option<T>,
-    ) -> Vec<T> {
-        let services = self.services.read();
-        let entries =
-            services.by_address.range((address, "".into(), "".into())..).take_while(|entry| entry.0 == address);
-        entries.filter_map(|(_, namespace, name)| services.get(namespace, name)).filter_map(pick).take(limit).collect()
+    pub fn all_services(&self) -> Vec<Arc<Service>> {
+        self.services.read().by_namespace.values().flat_map(|own| own.by_name.values()).cloned().collect()
     }
 
     pub fn put_namespace(&self, name: &str, mut labels: Map) {
@@ -149,39 +138,73 @@ fn implicit_labels(name: &str) -> Map {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::service::Object;
 
-    fn pinning(name: &str, address: &str) -> Service {
-        let manifest = json!({"metadata": {"name": name, "annotations": {"pin": address}}});
+    const KEY: &str = "example.com/ip";
+
+    fn service(name: &str, annotations: &Value, spec: &Value) -> Service {
+        let manifest = json!({"metadata": {"name": name, "annotations": annotations}, "spec": spec});
         Object::from_json(manifest.to_string(), "shop").unwrap().service
     }
 
-    #[test]
-    fn the_address_index_follows_edits_and_deletions() {
-        let cluster = Cluster::default();
-        let naming = |address: &str| {
-            cluster.filter_services_naming(address.parse().unwrap(), 10, |service| Some(service.name.clone()))
-        };
-        cluster.put_service(pinning("a", " 2001:DB8::1\n"));
-        cluster.put_service(pinning("b", "2001:db8:0::1"));
-        assert_eq!(naming("2001:db8::1"), ["a", "b"]);
-
-        cluster.put_service(pinning("a", "192.0.2.1"));
-        cluster.remove_service("shop", "b");
-        assert_eq!((naming("2001:db8::1"), naming("192.0.2.1")), (vec![], vec!["a".to_owned()]));
-        assert_eq!(cluster.services.read().by_address.len(), 1);
+    fn names(cluster: &Cluster, terms: &[Term]) -> Vec<String> {
+        cluster.find(terms, usize::MAX).iter().map(|service| service.name.clone()).collect()
     }
 
     #[test]
-    fn a_large_namespace_gives_only_the_names_next_to_one() {
+    fn the_index_follows_edits_and_deletions() {
         let cluster = Cluster::default();
-        for number in 0..1000 {
-            cluster.put_service(pinning(&format!("web-{number}"), ""));
+        let (annotated, holding) = ([Term::Annotation(KEY.into())], [Term::address("2001:db8::1")]);
+        for name in ["b", "a"] {
+            cluster.put_service(service(name, &json!({KEY: "x"}), &json!({"loadBalancerIP": " 2001:DB8:0::1"})));
         }
-        let near = cluster.service_names_near("shop", "web-512x");
-        assert!(near.len() == 2 * NEIGHBOURS && near.contains(&"web-512".to_owned()), "{near:?}");
+        assert_eq!([names(&cluster, &annotated), names(&cluster, &holding)], [["a", "b"], ["a", "b"]]);
+
+        assert!(cluster.put_service(service("a", &json!({KEY: "y"}), &json!({}))));
+        assert!(!cluster.put_service(service("a", &json!({KEY: "y"}), &json!({}))));
+        assert_eq!(cluster.find(&annotated, 1)[0].annotation(KEY), Some("y"));
+        assert_eq!(names(&cluster, &holding), ["b"]);
+
+        cluster.remove_service("shop", "a");
+        cluster.remove_service("shop", "b");
+        assert_eq!(format!("{cluster:?}"), format!("{:?}", Cluster::default()));
+    }
+
+    #[test]
+    fn an_address_is_claimed_by_its_holder_and_by_our_load_balancers_that_ask_for_it() {
+        let cluster = Cluster::default();
+        let (pin, none) = (json!({KEY: " ::ffff:192.0.2.1"}), json!({}));
+        for (name, annotations, spec) in [
+            ("annotated", &pin, json!({"type": "LoadBalancer"})),
+            ("both", &pin, json!({"type": "LoadBalancer", "loadBalancerClass": "ours", "loadBalancerIP": "192.0.2.1"})),
+            ("field", &none, json!({"type": "LoadBalancer", "loadBalancerIP": "192.0.2.1"})),
+            ("cluster-ip", &pin, json!({"loadBalancerIP": "192.0.2.1"})),
+            ("other-class", &pin, json!({"type": "LoadBalancer", "loadBalancerClass": "theirs"})),
+            ("other-key", &json!({"example.com/dns": "192.0.2.1"}), json!({"type": "LoadBalancer"})),
+        ] {
+            cluster.put_service(service(name, annotations, &spec));
+        }
+        cluster.put_service(Service { addresses: vec!["192.0.2.1".into()], ..service("holder", &none, &none) });
+        let claims = Term::claims([192, 0, 2, 1].into(), &[KEY.into()], "ours");
+        assert_eq!(names(&cluster, &claims), ["annotated", "both", "field", "holder"]);
+    }
+
+    #[test]
+    fn a_crowded_namespace_keeps_less_of_its_own_services_and_of_no_other() {
+        let cluster = Cluster::default();
+        let large = service("", &json!({KEY: "192.0.2.1", "rules": "x".repeat(60_000)}), &json!({}));
+        for number in 0..1000 {
+            cluster.put_service(Service { name: number.to_string(), ..large.clone() });
+        }
+        let kept: usize = cluster.all_services().iter().map(|service| weight(service)).sum();
+        assert!(kept < NAMESPACE_BYTES + SERVICE_BYTES + 1000 * CROWDED_SERVICE_BYTES, "{kept}");
+        assert_eq!(cluster.find(&[Term::Annotation(KEY.into())], usize::MAX).len(), 1000);
+
+        let other = Service { namespace: "other".into(), ..large };
+        cluster.put_service(other.clone());
+        assert_eq!(cluster.service("other", ""), Some(other));
     }
 }

@@ -3,35 +3,25 @@
 mod account;
 mod args;
 mod cluster;
+mod index;
+mod lease;
 mod live;
+mod trim;
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
-use hypervisor_process::LEASE_IDENTITY_PREFIX;
-use ipnet::IpNet;
 use jiff::Timestamp;
-use k8s_openapi::api::coordination::v1::Lease;
 
 pub use self::{
     account::Account,
     args::{InstallationArgs, Loaded},
-    cluster::{Cluster, address_in},
-    live::LiveFacts,
+    cluster::Cluster,
+    index::Term,
+    lease::{CONTROLLER_LEASE, acting_controller},
+    live::{LiveFacts, Metrics as LiveMetrics},
 };
-use crate::host::contract::{Controller, OwnedAddress, Ownership, PlanAvailability};
-
-pub type Map = BTreeMap<String, String>;
-
-/// The namespace and name of the Lease that cloud controller managers compete for.
-pub const CONTROLLER_LEASE: (&str, &str) = ("kube-system", "cloud-controller-manager");
-
-pub fn acting_controller(lease: &Lease) -> Controller {
-    match lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()) {
-        None | Some("") => Controller::Unknown,
-        Some(holder) if holder.starts_with(LEASE_IDENTITY_PREFIX) => Controller::Ours,
-        Some(_) => Controller::Stock,
-    }
-}
+use crate::contract::{Controller, OwnedAddress, Ownership, PlanAvailability};
+pub use crate::installation::{Installation, Map};
 
 /// Cheap to clone.
 #[derive(Clone, Debug)]
@@ -43,35 +33,6 @@ pub struct Facts {
     pub controller: Controller,
     /// The time that a test case sets. Otherwise policies are told the clock's.
     pub fixed_time: Option<Timestamp>,
-}
-
-/// What flags and the cloud config say.
-#[derive(Clone, Debug)]
-pub struct Installation {
-    pub own_prefix: String,
-    pub panel_prefix: String,
-    pub load_balancer_class: String,
-    /// Default annotations, by bare key.
-    pub defaults: Map,
-    pub classes: BTreeMap<String, Map>,
-    /// The public addresses that the operator declares to be the account's.
-    pub owned: Vec<IpNet>,
-    /// The answers to the `installation` lookup.
-    pub facts: Map,
-}
-
-impl Default for Installation {
-    fn default() -> Self {
-        Self {
-            own_prefix: "lb.hypervisor.io/".into(),
-            panel_prefix: "service.beta.kubernetes.io/managed-loadbalancer-".into(),
-            load_balancer_class: "lb.hypervisor.io/haproxy".into(),
-            defaults: Map::new(),
-            classes: BTreeMap::new(),
-            owned: Vec::new(),
-            facts: Map::new(),
-        }
-    }
 }
 
 /// The account's static addresses.

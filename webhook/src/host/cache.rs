@@ -10,7 +10,7 @@ use std::{
 
 use sha2::{Digest, Sha256};
 
-use super::Binary;
+use crate::store::Binary;
 
 const MAX_ENTRIES: usize = 64;
 const EXTENSION: &str = "cwasm";

@@ -13,8 +13,8 @@ use std::{
 
 use rustix::process::{Resource, Rlimit, setrlimit};
 
-use super::{Binary, LoadError, engine_config};
-use crate::text::one_line;
+use super::{LoadError, engine_config};
+use crate::{store::Binary, text::one_line};
 
 const MEMORY_MIB: u64 = 256;
 const INVALID: u8 = 3;

@@ -49,6 +49,8 @@ pub enum Fault {
     Answer,
     #[error("did not finish within the request's time limit")]
     Deadline,
+    #[error("is not loaded on this replica of the webhook yet; its status says why")]
+    Unavailable,
     #[error("panicked: {0}")]
     Panic(String),
     #[error("trapped: {0}")]
@@ -57,7 +59,8 @@ pub enum Fault {
 
 impl Fault {
     /// Every word of [`Self::kind`].
-    pub const KINDS: [&str; 8] = ["fuel", "memory", "stack", "lookups", "answer", "deadline", "panic", "trap"];
+    pub const KINDS: [&str; 9] =
+        ["fuel", "memory", "stack", "lookups", "answer", "deadline", "unavailable", "panic", "trap"];
 
     /// A fixed word for metrics.
     pub fn kind(&self) -> &'static str {
@@ -68,6 +71,7 @@ impl Fault {
             Self::Lookups => "lookups",
             Self::Answer => "answer",
             Self::Deadline => "deadline",
+            Self::Unavailable => "unavailable",
             Self::Panic(_) => "panic",
             Self::Trap(_) => "trap",
         }

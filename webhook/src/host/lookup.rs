@@ -4,16 +4,14 @@ use std::net::IpAddr;
 
 use wasmtime::Result;
 
-use super::{
+use super::limits::{Fault, Limiter};
+use crate::{
     contract::{
         Controller, Ownership, Pairs, PlanAvailability, Service, SpecOptions,
         lookup::{self, AnnotatedService, ServiceName},
         types,
     },
-    limits::{Fault, Limiter},
-};
-use crate::{
-    facts::{Facts, address_in},
+    facts::{Facts, Term},
     service::Request,
     text::one_line,
 };
@@ -22,6 +20,10 @@ use crate::{
 const COST_OF_CALL: usize = 256;
 const COST_OF_ITEM: usize = 16;
 const FUEL_PER_COST: u64 = 8;
+
+/// The most that one other namespace adds to an answer. Without it, what one tenant stores could use up the limits of
+/// a policy that judges another's Service. It is room for about 10,000 Services with a short value each.
+const MAX_COST_OF_NAMESPACE: usize = 1 << 20;
 
 const MAX_LOG_LINES: usize = 100;
 const MAX_LINE_CHARS: usize = 500;
@@ -66,18 +68,28 @@ impl Session {
         Ok(answer)
     }
 
-    /// Picks from every stored Service but the one under review.
-    fn search<T: Cost>(&mut self, asked: usize, pick: impl Fn(&Service) -> Option<T>) -> Result<Vec<T>> {
-        let mut visited = 0;
-        let found = self.answer(asked, |request, facts| {
+    /// Describes the Services that `term` finds, except the one under review.
+    fn search<T: Cost>(&mut self, asked: usize, term: Term, describe: impl Fn(&Service) -> T) -> Result<Vec<T>> {
+        self.answer(asked, |request, facts| {
             let own = &request.object.service;
-            facts.cluster.filter_services(|other| {
-                visited += 1;
-                pick(other).filter(|_| other.name != own.name || other.namespace != own.namespace)
-            })
-        })?;
-        self.charge(visited * COST_OF_ITEM)?;
-        Ok(found)
+            let found = facts.cluster.find(&[term], usize::MAX);
+            let mut answer = Vec::new();
+            for neighbours in found.chunk_by(|a, b| a.namespace == b.namespace) {
+                let mut cost = 0;
+                for other in neighbours {
+                    let is_foreign = other.namespace != own.namespace;
+                    if is_foreign && cost > MAX_COST_OF_NAMESPACE {
+                        break;
+                    }
+                    if is_foreign || other.name != own.name {
+                        let item = describe(other);
+                        cost += item.cost();
+                        answer.push(item);
+                    }
+                }
+            }
+            answer
+        })
     }
 }
 
@@ -97,41 +109,29 @@ impl lookup::Host for Session {
     }
 
     fn services_with_annotation(&mut self, key: String) -> Result<Vec<AnnotatedService>> {
-        self.search(key.len(), |other| {
-            let value = other.annotation(&key)?.to_owned();
-            Some(AnnotatedService { namespace: other.namespace.clone(), name: other.name.clone(), value })
+        self.search(key.len(), Term::Annotation(key.clone()), |other| AnnotatedService {
+            namespace: other.namespace.clone(),
+            name: other.name.clone(),
+            value: other.annotation(&key).unwrap_or_default().to_owned(),
         })
     }
 
     fn services_with_address(&mut self, address: String) -> Result<Vec<ServiceName>> {
-        // An IPv6 address has many spellings.
-        let parsed = address.parse::<IpAddr>().ok().filter(IpAddr::is_ipv6);
-        let same = |held: &String| held.trim() == address || (parsed.is_some() && held.trim().parse().ok() == parsed);
-        self.search(address.len(), |other| {
-            let holds = other.addresses.iter().chain(&other.load_balancer_ip).any(same);
-            holds.then(|| ServiceName { namespace: other.namespace.clone(), name: other.name.clone() })
-        })
+        self.search(address.len(), Term::address(&address), name_of)
     }
 
     fn address_claims(&mut self, address: String, keys: Vec<String>, limit: u32) -> Result<Vec<ServiceName>> {
-        let mut visited = 0;
-        let claims = self.answer(address.len() + keys.cost(), |request, facts| {
-            let Some(address) = address_in(&address) else { return Vec::new() };
-            let own = &request.object.service;
-            let is_it = |text: &str| address_in(text) == Some(address);
-            facts.cluster.filter_services_naming(address, limit as usize, |other| {
-                visited += 1;
-                let annotated = keys.iter().filter_map(|key| other.annotation(key));
-                let asks = other.is_served_by(&facts.installation.load_balancer_class)
-                    && annotated.chain(other.load_balancer_ip.as_deref()).any(is_it);
-                let claims = asks || other.addresses.iter().any(|held| is_it(held));
-                let is_other = other.name != own.name || other.namespace != own.namespace;
-                (claims && is_other)
-                    .then(|| ServiceName { namespace: other.namespace.clone(), name: other.name.clone() })
-            })
-        })?;
-        self.charge(visited * COST_OF_ITEM * keys.len().max(1))?;
-        Ok(claims)
+        // Each key is a search of its own, and is paid for before it is made.
+        self.charge(keys.cost() + keys.len() * COST_OF_CALL)?;
+        self.answer(address.len(), |request, facts| {
+            let Ok(address) = address.trim().parse::<IpAddr>() else { return Vec::new() };
+            let (own, limit) = (&request.object.service, limit as usize);
+            let terms = Term::claims(address, &keys, &facts.installation.load_balancer_class);
+            // One more than the limit, since the Service under review may be among them.
+            let found = facts.cluster.find(&terms, limit.saturating_add(1));
+            let others = found.iter().filter(|other| other.name != own.name || other.namespace != own.namespace);
+            others.take(limit).map(|other| name_of(other)).collect()
+        })
     }
 
     fn address_ownership(&mut self, address: String) -> Result<Ownership> {
@@ -166,7 +166,7 @@ impl lookup::Host for Session {
     }
 
     fn installation(&mut self, fact: String) -> Result<Option<String>> {
-        self.answer(fact.len(), |_, facts| facts.installation.facts.get(&fact).cloned())
+        self.answer(fact.len(), |request, facts| facts.installation.fact(&fact, &request.object.service.namespace))
     }
 
     fn namespace_labels(&mut self, namespace: String) -> Result<Option<Pairs>> {
@@ -204,6 +204,10 @@ impl lookup::Host for Session {
         self.panic.get_or_insert_with(|| one_line(&message, MAX_LINE_CHARS));
         self.charge(message.len())
     }
+}
+
+fn name_of(service: &Service) -> ServiceName {
+    ServiceName { namespace: service.namespace.clone(), name: service.name.clone() }
 }
 
 fn pairs(map: &crate::facts::Map) -> Pairs {

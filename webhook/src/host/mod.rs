@@ -2,10 +2,8 @@
 //!
 //! A policy gets no WASI, so no file or network, and every call gets a fresh instance.
 
-mod binary;
 mod cache;
 mod compiler;
-pub mod contract;
 mod limits;
 mod lookup;
 
@@ -16,35 +14,25 @@ use wasmtime::{
     component::{Component, ComponentExportIndex, HasSelf, Linker},
 };
 
+use self::{cache::Cache, lookup::Session};
 pub use self::{
-    binary::{Binary, MAX_GZIPPED_BYTES, MAX_MODULE_BYTES},
     compiler::CompileArgs,
     limits::{Budget, Fault},
     lookup::Trace,
 };
-use self::{
-    cache::Cache,
-    contract::{Finding, Metadata, Policy, PolicyPre, RequestRef},
-    lookup::Session,
+use crate::{
+    contract::{Finding, Metadata, Policy, PolicyPre, RequestRef, Service},
+    facts::Facts,
+    service::Request,
+    store::{Binary, BinaryError, Verified},
+    text::one_line,
 };
-use crate::{facts::Facts, service::Request, text::one_line};
 
 /// Why a module cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
-    #[error("the module's gzip is damaged or cut short ({0}); pack it again")]
-    Gzip(std::io::Error),
-    #[error("the module is larger than the limit of {} MiB", MAX_MODULE_BYTES >> 20)]
-    TooLarge,
-    #[error(
-        "the module is {} KiB after gzip, and a ConfigMap has room for {} KiB; make it smaller",
-        .0 >> 10, MAX_GZIPPED_BYTES >> 10
-    )]
-    TooLargeToStore(usize),
-    #[error("this is not WebAssembly; use the policy.wasm that `hypervisor-webhook policy build` leaves")]
-    NotWasm,
-    #[error("this is a core module, not a component; build it with `hypervisor-webhook policy build`")]
-    CoreModule,
+    #[error(transparent)]
+    Binary(#[from] BinaryError),
     #[error("the module is damaged, cut short or beyond the host's limits: {0}")]
     Invalid(String),
     #[error("the compiler {0}")]
@@ -58,15 +46,11 @@ pub enum LoadError {
     Fault(#[from] Fault),
     #[error("the settings are not valid: {0}")]
     Settings(String),
-    #[error("the namespaceSelector is not valid: {0}")]
-    Selector(String),
-    #[error("spec.module is missing, and `{0}` is none of the built-in policies ({names})", names = crate::engine::BUILT_IN_NAMES.join(", "))]
-    NoModule(String),
     #[error("WebAssembly cannot run here: {0}")]
     Runtime(String),
 }
 
-/// Turns binaries into [`Module`]s.
+/// Turns verified binaries into [`Module`]s.
 pub struct Host {
     linker: Linker<Session>,
     cache: Option<Cache>,
@@ -111,7 +95,8 @@ impl Host {
     }
 
     /// Compiles a module, or finds it compiled, checks it against the contract and asks who it is. This blocks.
-    pub fn load(&self, binary: &Binary) -> Result<Module, LoadError> {
+    pub fn load(&self, verified: &Verified) -> Result<Module, LoadError> {
+        let binary = verified.binary();
         let component = self.compile(binary)?;
         let misfit = |error| LoadError::Contract(describe(&error));
         let pre = self.linker.instantiate_pre(&component).and_then(PolicyPre::new).map_err(misfit)?;
@@ -224,7 +209,7 @@ impl Module {
             load_balancer_class: &facts.installation.load_balancer_class,
             settings,
         };
-        let size = input.service.size() + input.old_service.map_or(0, contract::Service::size) + settings.len();
+        let size = input.service.size() + input.old_service.map_or(0, Service::size) + settings.len();
         let Loaded { pre, validate, .. } = &*self.0;
         run(pre, Some((request.clone(), facts.clone())), budget.fuel(size), |store| {
             let instance = pre.instance_pre().instantiate(&mut *store)?;

@@ -12,7 +12,7 @@ use axum::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::review::{Malformed, Problem};
+use super::review::{Problem, Unjudged};
 use crate::{
     engine::{Finding, Verdict},
     text::{count, one_line},
@@ -62,13 +62,18 @@ impl Answer {
         }
     }
 
-    pub fn malformed(Malformed { uid, problem }: Malformed) -> Self {
+    pub fn unjudged(Unjudged { uid, problem }: Unjudged) -> Self {
         let (code, reason) = match problem {
             Problem::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge"),
+            Problem::Overloaded => (StatusCode::TOO_MANY_REQUESTS, "TooManyRequests"),
             _ => (StatusCode::BAD_REQUEST, "BadRequest"),
         };
-        let status =
+        let mut status =
             json!({"status": "Failure", "code": code.as_u16(), "reason": reason, "message": problem.to_string()});
+        if matches!(problem, Problem::Overloaded) {
+            // The API server passes this on as `Retry-After`, which kubectl and other clients obey.
+            status["details"] = json!({"retryAfterSeconds": 1});
+        }
         let http_status = if uid.is_some() { StatusCode::OK } else { code };
         Self { uid: uid.unwrap_or_default(), status: Some(status), http_status, ..Self::default() }
     }
@@ -165,12 +170,10 @@ fn place(finding: &Finding) -> String {
 mod tests {
     use super::*;
     use crate::{
+        contract::{Severity, Subject},
+        crd::Mode,
         engine::{Excuse, Run},
-        host::{
-            Trace,
-            contract::{Severity, Subject},
-        },
-        shipping::resource::Mode,
+        host::Trace,
     };
 
     fn finding(severity: Severity, code: &str) -> Finding {

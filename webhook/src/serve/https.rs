@@ -16,10 +16,14 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
+use crate::certificates::Callers;
+
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 /// Longer than the API server's 90 s, so that we never close a connection just as it sends a review on it.
 const IDLE_DEADLINE: Duration = Duration::from_mins(2);
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
+/// What a connection reads ahead while its review waits for room.
+const BUFFER_BYTES: usize = 32 << 10;
 
 pub(super) struct Server {
     listener: TcpListener,
@@ -31,11 +35,14 @@ impl Server {
     pub fn new(
         listener: TcpListener,
         certificate: Arc<dyn ResolvesServerCert>,
+        callers: &Callers,
         routes: Router,
     ) -> Result<Self, rustls::Error> {
         let builder = ServerConfig::builder_with_provider(hypervisor_process::crypto_provider().into());
-        let mut config =
-            builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_cert_resolver(certificate);
+        let mut config = builder
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(callers.verifier())
+            .with_cert_resolver(certificate);
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(Self { listener, tls: Arc::new(config).into(), routes })
     }
@@ -75,6 +82,7 @@ async fn converse(stream: TcpStream, tls: TlsAcceptor, routes: Router, shutdown:
     let stream = timeout(HANDSHAKE_DEADLINE, tls.accept(stream)).await??;
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
+        .max_buf_size(BUFFER_BYTES)
         .header_read_timeout(IDLE_DEADLINE)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
     shutdown.watch(connection).await.map_err(io::Error::other)

@@ -1,10 +1,13 @@
 //! `serve`: the validating admission webhook.
 
 mod answer;
+mod body;
+mod capacity;
 mod https;
 mod judge;
 mod review;
 mod routes;
+mod scanner;
 mod self_test;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
@@ -24,19 +27,22 @@ use prometheus_client::registry::Registry;
 pub use self::self_test::SelfTestArgs;
 use self::{https::Server, judge::Judge};
 use crate::{
-    certificates,
+    certificates::{self, CallerArgs},
     engine::{BUILT_IN_NAMES, BuiltIns, Engine},
-    facts::{InstallationArgs, LiveFacts, Loaded},
+    facts::{InstallationArgs, LiveFacts, LiveMetrics, Loaded},
     host::Host,
     lane::SlowLane,
     metrics::Metrics,
     shipping::{self, Shipping},
+    store::TrustArgs,
 };
 
 /// A review takes a fraction of a millisecond, so more threads would only add memory.
 const MAX_WORKERS: usize = 4;
 /// Room for every thread that calls a policy, and for instances that are kept warm.
 const MAX_CALLS: u32 = 32;
+/// Two, so that one namespace can never hold them all.
+const SLOW_LANE_THREADS: usize = 2;
 const ACCOUNT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]
@@ -58,6 +64,10 @@ pub struct Args {
     #[arg(long, value_name = "NAMESPACE", default_value = "kube-system")]
     namespace: String,
 
+    /// Where last good copies of policies are written. While it does not exist, they go to --namespace
+    #[arg(long, value_name = "NAMESPACE", default_value = "hypervisor-ccm-state")]
+    state_namespace: String,
+
     /// How long to go on answering after SIGTERM, while the API server learns that this replica is going
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = humantime::parse_duration)]
     shutdown_delay: Duration,
@@ -70,7 +80,13 @@ pub struct Args {
     installation: InstallationArgs,
 
     #[command(flatten)]
+    trust: TrustArgs,
+
+    #[command(flatten)]
     certificates: certificates::Args,
+
+    #[command(flatten)]
+    callers: CallerArgs,
 
     #[command(flatten)]
     logging: LogOptions,
@@ -106,12 +122,14 @@ impl Args {
     async fn start(&self, shutdown: &CancellationToken) -> anyhow::Result<(Server, Shipping)> {
         let mut registry = Registry::with_prefix("hypervisor_webhook");
         let metrics = Metrics::register(&mut registry);
+        let live_metrics = LiveMetrics::register(&mut registry);
         let panel_metrics = hypervisor_panel::Metrics::register(&mut registry);
         let options = ClientOptions { timeout: ACCOUNT_TIMEOUT, metrics: panel_metrics, ..ClientOptions::default() };
         let Loaded { facts, account, warnings } = self.installation.load(options)?;
         for problem in warnings {
             tracing::warn!(%problem, "check the cloud config");
         }
+        let (store, callers) = (self.trust.store()?, self.callers.load()?);
         let client = kubernetes::connect(self.kubeconfig.as_deref(), None).await?;
         let (listener, address) = admin::listen(self.listen, "--listen").await?;
         let certificate = certificates::resolver(
@@ -137,7 +155,7 @@ impl Args {
             let host = host.clone();
             move || BuiltIns::load(&host).inspect(|_| compiled.open())
         });
-        let facts = LiveFacts::start(facts, account, &client, &metrics).await;
+        let facts = LiveFacts::start(facts, account, &client, &live_metrics, &metrics.watches).await;
         cluster_read.open();
         let built_ins = built_ins.await?.context("cannot load the built-in policies")?;
         for name in BUILT_IN_NAMES {
@@ -145,11 +163,13 @@ impl Args {
         }
 
         let engine = Arc::new(ArcSwap::from_pointee(Engine::new(built_ins)));
-        let lane = Arc::new(SlowLane::start()?);
+        let lane = Arc::new(SlowLane::start(SLOW_LANE_THREADS)?);
         let shipping = Shipping::start(shipping::Context {
             client,
             namespace: self.namespace.clone(),
+            state_namespace: self.state_namespace.clone(),
             replica: shipping::replica_name(address),
+            store,
             host,
             engine: engine.clone(),
             facts: facts.clone(),
@@ -160,7 +180,7 @@ impl Args {
         policies_loaded.open();
 
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "serving admission reviews");
-        let routes = routes::router(Judge { engine, facts, lane }, metrics, shutdown.clone());
-        Ok((Server::new(listener, certificate, routes)?, shipping))
+        let routes = routes::router(Judge::new(engine, facts, lane), metrics, shutdown.clone());
+        Ok((Server::new(listener, certificate, &callers, routes)?, shipping))
     }
 }

@@ -1,21 +1,14 @@
-//! Reads an AdmissionReview.
+//! Decodes an AdmissionReview.
 
-use axum::body::Body;
-use futures::StreamExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, timeout_at};
 
+use super::{body::MAX_BYTES, scanner::Scanner};
 use crate::{
-    host::contract::Operation,
+    contract::Operation,
     service::{Object, Request},
     text::one_line,
 };
-
-/// The API server takes 3 MiB in a request, and the review of an update holds two objects.
-const MAX_BYTES: usize = 8 << 20;
-/// A larger body is read on but not kept, since a sender that is cut off in mid-request never sees the answer.
-const MAX_DISCARDED_BYTES: usize = 64 << 20;
 
 pub(super) struct Review {
     pub uid: String,
@@ -23,8 +16,9 @@ pub(super) struct Review {
     pub request: Option<Request>,
 }
 
+/// A request that is refused without being judged.
 #[derive(Debug)]
-pub(super) struct Malformed {
+pub(super) struct Unjudged {
     pub uid: Option<String>,
     pub problem: Problem,
 }
@@ -35,6 +29,8 @@ pub(super) enum Problem {
     TooLarge,
     #[error("the request's body did not arrive whole")]
     Incomplete,
+    #[error("the webhook has too many reviews waiting, and did not judge this one; try again in a moment")]
+    Overloaded,
     #[error("the request is not JSON: {0}")]
     NotJson(String),
     #[error("the request is not an AdmissionReview of admission.k8s.io/v1: {0}")]
@@ -73,36 +69,15 @@ struct Kind {
 }
 
 impl Review {
-    pub async fn read(body: Body, deadline: Instant) -> Result<Self, Malformed> {
-        let mut chunks = body.into_data_stream();
-        let mut bytes = Vec::new();
-        let problem = loop {
-            match timeout_at(deadline, chunks.next()).await {
-                Ok(Some(Ok(chunk))) => bytes.extend_from_slice(&chunk),
-                Ok(None) => match Self::decode(&bytes) {
-                    Ok(review) => return Ok(review),
-                    Err(problem) => break problem,
-                },
-                _ => break Problem::Incomplete,
-            }
-            if bytes.len() > MAX_BYTES {
-                break Problem::TooLarge;
-            }
-        };
-        let mut finder = UidFinder::default();
-        finder.feed(&std::mem::take(&mut bytes));
-        let mut discarded = 0;
-        while matches!(problem, Problem::TooLarge)
-            && discarded < MAX_DISCARDED_BYTES
-            && let Ok(Some(Ok(chunk))) = timeout_at(deadline, chunks.next()).await
-        {
-            discarded += chunk.len();
-            finder.feed(&chunk);
-        }
-        Err(Malformed { uid: finder.uid, problem })
+    pub fn decode(bytes: &[u8]) -> Result<Self, Unjudged> {
+        Self::parse(bytes).map_err(|problem| {
+            let mut scanner = Scanner::default();
+            scanner.feed(bytes);
+            Unjudged { uid: scanner.uid, problem }
+        })
     }
 
-    fn decode(bytes: &[u8]) -> Result<Self, Problem> {
+    fn parse(bytes: &[u8]) -> Result<Self, Problem> {
         let Envelope { request: fields } = serde_json::from_slice(bytes).map_err(|error| {
             let cause = one_line(&error.to_string(), 200);
             if error.is_data() { Problem::NotAReview(cause) } else { Problem::NotJson(cause) }
@@ -132,68 +107,19 @@ impl Review {
     }
 }
 
-/// Finds `request.uid` in JSON that is broken or too large to hold. An answer without it counts as a failed call, which
-/// admits the Service wherever the failure policy is `Ignore`.
-#[derive(Default)]
-struct UidFinder {
-    depth: usize,
-    /// The start of the string being read.
-    string: Option<Vec<u8>>,
-    escaped: bool,
-    /// The latest key at each of the two outer levels.
-    keys: [Vec<u8>; 2],
-    after_colon: bool,
-    uid: Option<String>,
-}
-
-impl UidFinder {
-    const LONGEST: usize = 256;
-
-    fn feed(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
-            if self.uid.is_some() {
-                return;
-            }
-            match (&mut self.string, byte) {
-                (Some(_), b'"') if !self.escaped => self.end_string(),
-                (Some(string), _) => {
-                    self.escaped = byte == b'\\' && !self.escaped;
-                    if string.len() < Self::LONGEST {
-                        string.push(byte);
-                    }
-                }
-                (None, b'"') => self.string = Some(Vec::new()),
-                (None, b'{' | b'[') => (self.depth, self.after_colon) = (self.depth + 1, false),
-                (None, b'}' | b']') => self.depth = self.depth.saturating_sub(1),
-                (None, b':' | b',') => self.after_colon = byte == b':',
-                (None, _) => {}
-            }
-        }
-    }
-
-    fn end_string(&mut self) {
-        let string = self.string.take().unwrap_or_default();
-        match (self.depth, self.after_colon) {
-            (1 | 2, false) => self.keys[self.depth - 1] = string,
-            (2, true) if self.keys[0] == b"request" && self.keys[1] == b"uid" => {
-                self.uid = String::from_utf8(string).ok();
-            }
-            _ => {}
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
 
-    use proptest::prelude::*;
     use serde_json::json;
+    use tokio::time::Instant;
 
     use super::*;
+    use crate::serve::body::Incoming;
 
-    async fn read(text: String) -> Result<Review, Malformed> {
-        Review::read(text.into(), Instant::now() + Duration::from_mins(1)).await
+    async fn read(text: String) -> Result<Review, Unjudged> {
+        let incoming = Incoming::open(text.into(), Instant::now() + Duration::from_mins(1)).await;
+        Review::decode(&incoming.read().await?)
     }
 
     #[tokio::test]
@@ -229,20 +155,6 @@ mod tests {
                 json!({"uid": "7", "kind": kind, "subResource": sub_resource, "operation": "CREATE", "object": {}});
             let review = read(json!({"request": fields}).to_string()).await.unwrap();
             assert_eq!(review.request.is_some(), judged, "{kind} {sub_resource}");
-        }
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-        #[test]
-        fn no_text_beside_the_uid_hides_it(noise in r#"(["\\{}\[\]:,]|uid|request){0,12}"#, cut in 0..100usize) {
-            let text = json!({"a": {"uid": noise}, "request": {"object": {"uid": noise}, "t": noise, "uid": "7"}}).to_string();
-            let (first, second) = text.as_bytes().split_at(cut.min(text.len()));
-            let mut finder = UidFinder::default();
-            finder.feed(first);
-            finder.feed(second);
-            prop_assert_eq!(finder.uid.as_deref(), Some("7"));
         }
     }
 }

@@ -9,14 +9,16 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{
     answer::{Answer, codes},
+    body::Incoming,
+    capacity::Capacity,
     judge::Judge,
-    review::Review,
+    review::{Problem, Review, Unjudged},
 };
 use crate::{engine::Verdict, metrics::Metrics, text::one_line};
 
@@ -26,31 +28,27 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Shared {
     judge: Judge,
+    capacity: Capacity,
     metrics: Arc<Metrics>,
     shutdown: CancellationToken,
 }
 
 pub(super) fn router(judge: Judge, metrics: Arc<Metrics>, shutdown: CancellationToken) -> Router {
-    Router::new().route("/validate", post(validate)).with_state(Arc::new(Shared { judge, metrics, shutdown }))
+    let shared = Shared { judge, capacity: Capacity::default(), metrics, shutdown };
+    Router::new().route("/validate", post(validate)).with_state(Arc::new(shared))
 }
 
 async fn validate(State(shared): State<Arc<Shared>>, request: extract::Request) -> Response {
     let began = Instant::now();
-    // Early enough for the answer to name the policy that is late, which the API server's own timeout would not.
-    let deadline = began + caller_timeout(request.uri()) * 4 / 5;
-    let (outcome, answer) = match Review::read(request.into_body(), deadline).await {
-        Ok(Review { uid, request: Some(request) }) => {
-            let service = &request.object.service;
-            let (namespace, name) = (service.namespace.as_str(), service.name.as_str());
-            let span = tracing::info_span!("review", namespace, name, uid);
-            let verdict = shared.judge.review(&request, deadline).instrument(span.clone()).await;
-            span.in_scope(|| record(&verdict, &shared.metrics));
-            (if verdict.allowed() { "allowed" } else { "denied" }, Answer::verdict(uid, name, &verdict))
+    let (outcome, answer) = match shared.admit(request, began).await {
+        Ok(answered) => answered,
+        Err(shed @ Unjudged { problem: Problem::Overloaded, .. }) => {
+            tracing::debug!("shed a review");
+            ("shed", Answer::unjudged(shed))
         }
-        Ok(Review { uid, request: None }) => ("ignored", Answer::allow(uid)),
         Err(malformed) => {
             tracing::warn!(problem = one_line(&malformed.problem.to_string(), 300), "refused a malformed request");
-            ("malformed", Answer::malformed(malformed))
+            ("malformed", Answer::unjudged(malformed))
         }
     };
     let mut response = answer.into_response();
@@ -60,6 +58,31 @@ async fn validate(State(shared): State<Arc<Shared>>, request: extract::Request) 
     }
     shared.metrics.answered(outcome, began.elapsed());
     response
+}
+
+impl Shared {
+    /// Also returns the verdict's name in the metrics.
+    async fn admit(&self, request: extract::Request, began: Instant) -> Result<(&'static str, Answer), Unjudged> {
+        let timeout = caller_timeout(request.uri());
+        // Early enough for the answer to name the policy that is late, which the API server's own timeout would not.
+        let deadline = began + timeout * 4 / 5;
+        let incoming = Incoming::open(request.into_body(), deadline).await;
+        let (uid, namespace) = (incoming.uid(), incoming.namespace());
+        // A review that gets room must still have the time to be judged.
+        let room = timeout_at(began + timeout * 2 / 5, self.capacity.reserve(&namespace, incoming.size())).await;
+        let Ok(Some(_reservation)) = room else { return Err(incoming.refuse(Problem::Overloaded).await) };
+
+        let decoded = self.judge.decode(&namespace, incoming.read().await?, deadline).await;
+        let Review { uid, request } = decoded.ok_or(Unjudged { uid, problem: Problem::Overloaded })??;
+        let Some(request) = request else { return Ok(("ignored", Answer::allow(uid))) };
+
+        let service = &request.object.service;
+        let (namespace, name) = (service.namespace.as_str(), service.name.as_str());
+        let span = tracing::info_span!("review", namespace, name, uid);
+        let verdict = self.judge.review(&request, deadline).instrument(span.clone()).await;
+        span.in_scope(|| record(&verdict, &self.metrics));
+        Ok((if verdict.allowed() { "allowed" } else { "denied" }, Answer::verdict(uid, name, &verdict)))
+    }
 }
 
 fn caller_timeout(uri: &Uri) -> Duration {

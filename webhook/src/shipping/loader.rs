@@ -1,30 +1,32 @@
-//! Turns one generation of an AnnotationPolicy into an entry for the engine: fetch, verify, compile, keep a copy.
+//! Turns one generation of an AnnotationPolicy into an entry for the engine: fetch, compile, keep a copy.
 
-use std::{fmt::Display, sync::Arc};
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, ResourceExt};
-use tokio::sync::Semaphore;
+use tokio::{
+    sync::{Semaphore, watch},
+    time::sleep,
+};
 
 use super::{
     Context,
-    last_good::{Copy, Shelf},
-    registry::Artifact,
-    resource::{AnnotationPolicy, AnnotationPolicySpec, ConfigMapSource, Mode, ModuleSource, OciSource, Problem},
+    last_good::{LastGoodCopy, Reading, StoredModule},
+    observed::Observed,
+    problem::{COMPILER_FAILED, INVALID_SPEC, NOT_RESTORED, NOT_STORED, UNAVAILABLE},
 };
 use crate::{
-    engine::Entry,
-    host::{Binary, LoadError, Module},
-    watch::{ApiError, call},
+    crd::{AnnotationPolicySpec, Mode, ModuleSource, OciSource, Problem},
+    engine::{Entry, PolicyError},
+    host::{LoadError, Module},
+    store::{Objects, Verified, registry::Keychain},
+    watch::call,
 };
 
 /// Two, so that one module that compiles slowly holds up no other.
 const COMPILERS: usize = 2;
-
-const UNAVAILABLE: &str = "ModuleUnavailable";
-const DIGEST_MISMATCH: &str = "DigestMismatch";
-const NOT_STORED: &str = "CopyNotStored";
-const COMPILER_FAILED: &str = "CompilerFailed";
+/// How long our watch may be behind a replica that has just stored a copy.
+const WATCH_LAG: Duration = Duration::from_secs(2);
 
 pub(super) struct Loader {
     context: Arc<Context>,
@@ -38,29 +40,14 @@ pub(super) struct Version {
     pub entry: Entry,
     /// Absent for a built-in.
     pub module: Option<Module>,
+    pub signed_by: Option<String>,
 }
 
-impl Problem {
-    fn new(reason: &str, cause: impl Display) -> Self {
-        Self { reason: reason.into(), message: cause.to_string() }
-    }
-
-    /// Whether trying the same generation again could end differently.
-    pub(super) fn may_pass(&self) -> bool {
-        [UNAVAILABLE, DIGEST_MISMATCH, NOT_STORED, COMPILER_FAILED].contains(&self.reason.as_str())
-    }
-}
-
-impl From<LoadError> for Problem {
-    fn from(error: LoadError) -> Self {
-        let reason = match error {
-            LoadError::Settings(_) => "InvalidSettings",
-            LoadError::Selector(_) => "InvalidSelector",
-            LoadError::Compiler(_) => COMPILER_FAILED,
-            _ => "InvalidModule",
-        };
-        Self::new(reason, error)
-    }
+pub(super) enum Loaded {
+    Whole(Version),
+    /// The source did not answer, so this is the earlier generation's module under the new mode and settings. A policy
+    /// that misbehaves must be able to go to `Warn` while its registry is down.
+    WithEarlierModule(Version, Problem),
 }
 
 impl Loader {
@@ -68,130 +55,168 @@ impl Loader {
         Self { context, compilers: Arc::new(Semaphore::new(COMPILERS)) }
     }
 
-    /// The last version that loaded, if any has.
-    pub async fn restore(&self, policy: &AnnotationPolicy) -> Result<Option<Result<Version, Problem>>, ApiError> {
-        let Some(copy) = Shelf::read(self.config_maps(), policy).await?.copy else { return Ok(None) };
-        Ok(Some(self.open(policy, &copy, None).await))
+    /// The last version that loaded, if any has. The problem's reason is [`NOT_RESTORED`] if trying again may help.
+    pub async fn restore(&self, observed: &Observed) -> Result<Option<Version>, Problem> {
+        let not_restored =
+            |cause: String| Problem::new(NOT_RESTORED, format!("cannot load the last good copy: {cause}"));
+        let refused =
+            |Problem { reason, message }| Problem::new(&reason, format!("the last good copy is refused: {message}"));
+
+        let reading = Reading::take(&self.context, &observed.policy).await;
+        let Some(copy) = reading.map_err(|error| not_restored(error.to_string()))?.copy else { return Ok(None) };
+        let verified = copy.verify(observed, &self.context.store).map_err(|error| refused(error.into()))?;
+        match self.compile(observed, copy.generation, &copy.spec, verified, None).await {
+            Ok(version) => Ok(Some(version)),
+            Err(problem) if problem.may_pass() => Err(not_restored(problem.message)),
+            Err(problem) => Err(refused(problem)),
+        }
     }
 
-    /// `running` saves compiling a module again when only the mode or the settings have changed.
-    pub async fn load(&self, policy: &AnnotationPolicy, mut running: Option<Module>) -> Result<Version, Problem> {
-        let generation = policy.metadata.generation.unwrap_or_default();
+    /// Loads the generation in `observed`. `latest` has the newest status, and `running` saves compiling a module again
+    /// when only the mode or the settings have changed.
+    pub async fn load(
+        &self,
+        mut observed: Observed,
+        latest: &watch::Sender<Arc<Observed>>,
+        mut running: Option<Module>,
+    ) -> Result<Loaded, Problem> {
+        if let Some(cause) = &observed.unreadable {
+            return Err(Problem::new(
+                INVALID_SPEC,
+                format!("this release of the webhook cannot read the spec: {cause}"),
+            ));
+        }
+        let (generation, spec) = (observed.generation(), observed.policy.spec.clone());
         let not_stored = |error| Problem::new(NOT_STORED, format!("cannot keep a copy in a ConfigMap: {error}"));
+        let mut has_waited = false;
         loop {
-            let kept = Shelf::read(self.config_maps(), policy).await.map_err(not_stored)?;
+            let reading = Reading::take(&self.context, &observed.policy).await.map_err(not_stored)?;
+            observed.policy.status.clone_from(&latest.borrow().policy.status);
+            let stored = reading.copy.as_ref();
             // The replica that stores a generation first decides what its tag means for all.
-            if let Some(copy) =
-                kept.copy.as_ref().filter(|copy| copy.generation == generation && copy.spec == policy.spec)
-                && let Ok(version) = self.open(policy, copy, running.clone()).await
+            if let Some(copy) = stored.filter(|copy| copy.generation == generation)
+                && let Ok(verified) = copy.verify(&observed, &self.context.store)
             {
-                return Ok(version);
+                return self.compile(&observed, generation, &spec, verified, running).await.map(Loaded::Whole);
             }
-            let module = self.module(&policy.spec, kept.copy.as_ref()).await?;
-            let copy = Copy { generation, spec: policy.spec.clone(), module };
-            let version = self.open(policy, &copy, running).await?;
-            // Our watch is behind, and will bring that generation.
-            if kept.copy.as_ref().is_some_and(|stored| stored.generation > generation) {
-                return Ok(version);
+
+            let kept = stored.filter(|copy| copy.spec.module == spec.module).and_then(|copy| copy.module.as_ref());
+            let verified = match &spec.module {
+                Some(source) if spec.mode != Mode::Disabled => match self.fetch(source, kept).await {
+                    Ok(verified) => Some(verified),
+                    Err(problem) => return self.with_earlier_module(&observed, kept, running, problem).await,
+                },
+                _ => None,
+            };
+            let module = match verified.clone() {
+                Some(verified) => Some(self.pack(verified).await?),
+                None => kept.cloned(),
+            };
+            let version = self.compile(&observed, generation, &spec, verified, running).await?;
+            running = version.module.clone();
+
+            let copy = LastGoodCopy { generation, spec: spec.clone(), module };
+            if stored == Some(&copy) {
+                return Ok(Loaded::Whole(version));
             }
-            match kept.replace(policy, copy).await {
-                Ok(()) => return Ok(version),
-                Err(error) if error.is_conflict() => running = version.module,
+            // Either this is forged, or our watch will soon bring the generation or the status that vouches for it.
+            if !has_waited && stored.is_some_and(|stored| stored.generation >= generation) {
+                sleep(WATCH_LAG).await;
+                has_waited = true;
+                continue;
+            }
+            match reading.replace(&observed.policy, copy).await {
+                Ok(()) => return Ok(Loaded::Whole(version)),
+                Err(error) if error.is_conflict() => {}
                 Err(error) => return Err(not_stored(error)),
             }
         }
     }
 
-    /// The gzipped module that `spec` names.
-    async fn module(&self, spec: &AnnotationPolicySpec, stored: Option<&Copy>) -> Result<Option<Vec<u8>>, Problem> {
-        let Some(source) = &spec.module else { return Ok(None) };
-        let kept = stored.filter(|copy| copy.spec.module == spec.module).and_then(|copy| copy.module.clone());
-        let is_pinned = source.sha256.is_some() || source.oci.as_ref().is_some_and(|oci| oci.reference.contains('@'));
-        if spec.mode == Mode::Disabled || (is_pinned && kept.is_some()) {
-            return Ok(kept);
+    /// A module that `source` pins by digest is taken from the copy, if that has it.
+    async fn fetch(&self, source: &ModuleSource, kept: Option<&StoredModule>) -> Result<Verified, Problem> {
+        let store = &self.context.store;
+        if let Some(Ok(verified)) = kept.map(|kept| store.restore(kept.unpack()?, Some(source), &[])) {
+            return Ok(verified);
         }
-        let binary = match self.fetch(source).await {
-            // A policy that misbehaves must be able to go to Warn while its registry is down.
-            Err(problem) if problem.reason == UNAVAILABLE && kept.is_some() => return Ok(kept),
-            fetched => fetched?,
-        };
-        if let Some(expected) = source.sha256.as_ref().filter(|expected| !binary.has_digest(expected)) {
-            let cause = format!(
-                "the module's SHA-256 is {}, not {expected}; it is cut short, or another build",
-                binary.sha256()
-            );
-            return Err(Problem::new(DIGEST_MISMATCH, cause));
-        }
-        Ok(Some(self.off_thread(move || binary.gzipped()).await?))
+        Ok(store.fetch(source, &*self.context).await?)
     }
 
-    async fn fetch(&self, source: &ModuleSource) -> Result<Binary, Problem> {
-        match (&source.config_map, &source.oci) {
-            (Some(config_map), _) => self.read_config_map(config_map).await,
-            (None, Some(oci)) => self.pull(oci).await,
-            (None, None) => Err(Problem::new("InvalidModule", "spec.module has neither configMap nor oci")),
-        }
+    async fn with_earlier_module(
+        &self,
+        observed: &Observed,
+        kept: Option<&StoredModule>,
+        running: Option<Module>,
+        problem: Problem,
+    ) -> Result<Loaded, Problem> {
+        let Some(package) = kept.and_then(|kept| kept.unpack().ok()) else { return Err(problem) };
+        let earlier = observed.versions_run().filter(|(generation, _)| *generation < observed.generation()).max();
+        let (Some((generation, digest)), UNAVAILABLE) = (earlier, problem.reason.as_str()) else { return Err(problem) };
+        let Ok(verified) = self.context.store.restore(package, None, &[digest]) else { return Err(problem) };
+        let version = self.compile(observed, generation, &observed.policy.spec, Some(verified), running).await?;
+        let message = format!("{}. The new mode and settings apply to the earlier module", problem.message);
+        Ok(Loaded::WithEarlierModule(version, Problem { message, ..problem }))
     }
 
-    async fn read_config_map(&self, ConfigMapSource { name, key }: &ConfigMapSource) -> Result<Binary, Problem> {
-        let unavailable = |cause: &dyn Display| {
-            Problem::new(UNAVAILABLE, format!("the ConfigMap {}/{name} {cause}", self.context.namespace))
-        };
-        let found = call(self.config_maps().get_opt(name))
-            .await
-            .map_err(|error| unavailable(&format!("cannot be read: {error}")))?;
-        let found = found.ok_or_else(|| unavailable(&"does not exist; apply it in that namespace"))?;
-        let bytes = found.binary_data.and_then(|mut data| data.remove(key));
-        let bytes = bytes.ok_or_else(|| unavailable(&format!("has no {key} in its binaryData")))?;
-        // What a ConfigMap holds can be corrected with no new generation.
-        Binary::new(bytes.0).map_err(|error| unavailable(&format!("cannot be used: {error}")))
+    async fn pack(&self, verified: Verified) -> Result<StoredModule, Problem> {
+        self.off_thread(move || Ok(StoredModule::pack(verified.package()).map_err(LoadError::from)?)).await
     }
 
-    async fn pull(&self, source: &OciSource) -> Result<Binary, Problem> {
-        let mut login = None;
-        if let Some(name) = &source.pull_secret {
-            let unusable =
-                |cause: &dyn Display| Problem::new(UNAVAILABLE, format!("cannot use the pull secret {name}: {cause}"));
-            let secrets = Api::<Secret>::namespaced(self.context.client.clone(), &self.context.namespace);
-            let secret = call(secrets.get(name)).await.map_err(|error| match error.code {
-                Some(403) => unusable(&"the webhook may not read it; list it in the chart's webhook.pullSecrets"),
-                _ => unusable(&error),
-            })?;
-            let config = secret.data.and_then(|mut data| data.remove(".dockerconfigjson"));
-            login = Some(config.ok_or_else(|| unusable(&"it has no .dockerconfigjson"))?.0);
-        }
-        let pulled = async { Artifact::open(source, login.as_deref()).await?.pull().await };
-        pulled.await.map_err(|error| Problem::new(UNAVAILABLE, error))
-    }
-
-    async fn open(&self, policy: &AnnotationPolicy, copy: &Copy, running: Option<Module>) -> Result<Version, Problem> {
-        let (context, name, Copy { generation, spec, module }) =
-            (self.context.clone(), policy.name_any(), copy.clone());
+    async fn compile(
+        &self,
+        observed: &Observed,
+        generation: i64,
+        spec: &AnnotationPolicySpec,
+        verified: Option<Verified>,
+        running: Option<Module>,
+    ) -> Result<Version, Problem> {
+        let (context, name, spec) = (self.context.clone(), observed.policy.name_any(), spec.clone());
         self.off_thread(move || {
-            let binary = module.filter(|_| spec.mode != Mode::Disabled).map(Binary::new).transpose()?;
-            let compile = |binary: Binary| {
-                running
-                    .filter(|running| running.sha256() == binary.sha256())
-                    .map_or_else(|| context.host.load(&binary), Ok)
+            let module = match (&verified, running) {
+                (None, _) => None,
+                (Some(verified), Some(running)) if running.sha256() == verified.binary().sha256() => Some(running),
+                (Some(verified), _) => Some(context.host.load(verified)?),
             };
-            let module = binary.map(compile).transpose()?;
             let entry = Entry::new(&name, &spec, module.clone(), context.engine.load().built_ins())?;
-            Ok(Version { generation, entry, module })
+            let signed_by = verified.as_ref().and_then(Verified::signed_by).map(str::to_owned);
+            Ok(Version { generation, entry, module, signed_by })
         })
         .await
     }
 
     async fn off_thread<T: Send + 'static>(
         &self,
-        work: impl FnOnce() -> Result<T, LoadError> + Send + 'static,
+        work: impl FnOnce() -> Result<T, PolicyError> + Send + 'static,
     ) -> Result<T, Problem> {
         // The permit goes with the work, which runs on if a newer generation makes its caller give up.
         let permit = self.compilers.clone().acquire_owned().await;
         let done = tokio::task::spawn_blocking(move || (work(), permit).0).await;
         Ok(done.map_err(|error| Problem::new(COMPILER_FAILED, error))??)
     }
+}
 
-    fn config_maps(&self) -> Api<ConfigMap> {
-        Api::namespaced(self.context.client.clone(), &self.context.namespace)
+impl Objects for Context {
+    async fn config_map(&self, name: &str) -> Result<ConfigMap, String> {
+        let namespace = &self.namespace;
+        match call(Api::<ConfigMap>::namespaced(self.client.clone(), namespace).get_opt(name)).await {
+            Ok(Some(found)) => Ok(found),
+            Ok(None) => Err(format!("the ConfigMap {namespace}/{name} does not exist; apply it in that namespace")),
+            Err(error) => Err(format!("the ConfigMap {namespace}/{name} cannot be read: {error}")),
+        }
+    }
+
+    async fn keychain(&self, source: &OciSource) -> Result<Keychain, String> {
+        let Some(name) = &source.pull_secret else { return Ok(Keychain::Anonymous) };
+        let cause = match call(Api::<Secret>::namespaced(self.client.clone(), &self.namespace).get(name)).await {
+            Ok(secret) => match secret.data.and_then(|mut data| data.remove(".dockerconfigjson")) {
+                Some(config) => return Ok(Keychain::PullSecret(config.0)),
+                None => "it has no .dockerconfigjson".into(),
+            },
+            Err(error) if error.code == Some(403) => {
+                "the webhook may not read it; list it in the chart's webhook.pullSecrets".into()
+            }
+            Err(error) => error.to_string(),
+        };
+        Err(format!("cannot use the pull secret {name}: {cause}"))
     }
 }

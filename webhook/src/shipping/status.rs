@@ -1,83 +1,130 @@
 //! Merges one replica's news into a policy's status. Every replica derives the same conditions from the same entries,
 //! so none undoes another's write.
 
-use std::collections::BTreeSet;
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::ResourceExt;
 
-use super::resource::{AnnotationPolicy, AnnotationPolicyStatus, Audit, Mode, ReplicaStatus};
-use crate::text::count;
+use super::replicas::Members;
+use crate::{
+    crd::{AnnotationPolicy, AnnotationPolicyStatus, Audit, LastGood, Mode, ReplicaStatus},
+    engine::BUILT_IN_NAMES,
+    text::count,
+};
 
+/// Ends the message of a replica that neither runs a policy nor skips it.
+pub(super) const FAILS_CLOSED: &str = ". Until it loads, this replica refuses the Services that the policy applies to";
+
+/// `audit` is this replica's own, if it is the one that audits.
 pub(super) fn merge(
     policy: &AnnotationPolicy,
     own: &ReplicaStatus,
-    members: &BTreeSet<String>,
+    members: &Members,
     audit: Option<&Audit>,
 ) -> AnnotationPolicyStatus {
-    let (old, generation) = (policy.status.clone().unwrap_or_default(), policy.metadata.generation);
-    let mut replicas = old.replicas;
-    replicas.retain(|replica| replica.name != own.name && members.contains(&replica.name));
+    let old = policy.status.clone().unwrap_or_default();
+    let mut replicas = old.replicas.clone();
+    // A replica that does not know who is alive must take nobody for dead.
+    replicas.retain(|other| other.name != own.name && (!members.is_current || members.names.contains(&other.name)));
     replicas.push(own.clone());
     replicas.sort_by(|a, b| a.name.cmp(&b.name));
-
-    let condition = |kind: &str, is_true: bool, reason: &str, message: String| {
-        let status = if is_true { "True" } else { "False" };
-        let unchanged = old.conditions.iter().find(|old| old.type_ == kind && old.status == status);
-        Condition {
-            type_: kind.into(),
-            status: status.into(),
-            reason: reason.into(),
-            message,
-            observed_generation: generation,
-            last_transition_time: unchanged
-                .map_or_else(|| Time(jiff::Timestamp::now()), |old| old.last_transition_time.clone()),
-        }
-    };
-    let current = replicas.iter().filter(|replica| replica.running_generation == generation).count();
-    let failed = replicas.iter().find_map(|replica| {
-        Some((
-            replica.problem.as_ref().filter(|_| Some(replica.observed_generation) == generation)?,
-            replica.running_generation,
-        ))
-    });
-    let ready = match failed {
-        Some((problem, Some(running))) => condition(
-            "Ready",
-            false,
-            &problem.reason,
-            format!("{}. Generation {running} keeps running", problem.message),
-        ),
-        Some((problem, None)) => {
-            condition("Ready", false, &problem.reason, format!("{}. The policy is skipped", problem.message))
-        }
-        None if current == members.len() => {
-            condition("Ready", true, "Loaded", format!("this generation is in force on {}", count(current, "replica")))
-        }
-        None => condition(
-            "Ready",
-            false,
-            "Loading",
-            format!("this generation is in force on {current} of {}", count(members.len(), "replica")),
-        ),
-    };
-    let outdated = replicas.iter().find_map(|replica| replica.newer_built_in.as_ref()).map(|version| {
-        let message = format!(
-            "the built-in that it replaces is at {version}; remove spec.module, or rebase with `policy new --from`"
-        );
-        condition("Outdated", true, "NewerBuiltIn", message)
-    });
+    let unheard = members.names.iter().filter(|name| replicas.iter().all(|replica| replica.name != **name)).count();
 
     let newest = replicas.iter().max_by_key(|replica| replica.running_generation).cloned().unwrap_or_default();
-    let audit = audit.cloned().or(old.audit.clone());
+    let audit = audit.or(old.audit.as_ref());
+    let audit =
+        audit.filter(|audit| Some(audit.generation) == newest.running_generation && policy.spec.mode != Mode::Disabled);
+
+    let mut conditions = vec![ready(policy, &replicas, replicas.len() + unheard)];
+    conditions.extend(outdated(&replicas));
+    conditions.extend(audit.and_then(failing));
+    for condition in &mut conditions {
+        condition.observed_generation = policy.metadata.generation;
+        let is_same = |old: &&Condition| old.type_ == condition.type_ && old.status == condition.status;
+        if let Some(unchanged) = old.conditions.iter().find(is_same) {
+            condition.last_transition_time = unchanged.last_transition_time.clone();
+        }
+    }
     AnnotationPolicyStatus {
-        observed_generation: generation,
-        conditions: std::iter::once(ready).chain(outdated).collect(),
+        observed_generation: policy.metadata.generation,
+        conditions,
         short_digest: newest.digest.as_ref().map(|digest| digest.chars().take(12).collect()),
-        audit: audit
-            .filter(|audit| Some(audit.generation) == newest.running_generation && policy.spec.mode != Mode::Disabled),
+        last_good: last_good(&old, &replicas, policy.metadata.generation),
+        audit: audit.cloned(),
         version: newest.version,
         digest: newest.digest,
+        signed_by: newest.signed_by,
         replicas,
+    }
+}
+
+/// This outlives the replicas that ran it, because it is what vouches for the copy when they all restart.
+fn last_good(old: &AnnotationPolicyStatus, replicas: &[ReplicaStatus], generation: Option<i64>) -> Option<LastGood> {
+    let running = old.replicas.iter().chain(replicas).filter_map(|replica| {
+        Some(LastGood { generation: replica.running_generation?, digest: replica.digest.clone()? })
+    });
+    // After a restore of etcd, a replica may for a moment run a generation that the policy has yet to reach again.
+    let versions = old.last_good.clone().into_iter().chain(running);
+    versions.filter(|version| Some(version.generation) <= generation).max_by_key(|version| version.generation)
+}
+
+fn ready(policy: &AnnotationPolicy, replicas: &[ReplicaStatus], expected: usize) -> Condition {
+    let generation = policy.metadata.generation;
+    for replica in replicas.iter().filter(|replica| Some(replica.observed_generation) == generation) {
+        let Some(problem) = &replica.problem else { continue };
+        let meanwhile = match replica.running_generation {
+            Some(running) => format!(". Generation {running} keeps running"),
+            None if problem.message.ends_with(FAILS_CLOSED) => String::new(),
+            None if BUILT_IN_NAMES.contains(&policy.name_any().as_str()) => {
+                format!(". The built-in `{}` enforces everywhere, with its default settings", policy.name_any())
+            }
+            None => ". The policy is skipped".into(),
+        };
+        return condition("Ready", "False", &problem.reason, format!("{}{meanwhile}", problem.message));
+    }
+    let current = replicas.iter().filter(|replica| replica.running_generation == generation).count();
+    if current < expected {
+        let message = format!("this generation is in force on {current} of {}", count(expected, "replica"));
+        return condition("Ready", "False", "Loading", message);
+    }
+    let key = replicas.iter().find_map(|replica| replica.signed_by.as_ref());
+    let signed = key.map(|key| format!(", signed by {key}")).unwrap_or_default();
+    condition(
+        "Ready",
+        "True",
+        "Loaded",
+        format!("this generation is in force on {}{signed}", count(current, "replica")),
+    )
+}
+
+fn outdated(replicas: &[ReplicaStatus]) -> Option<Condition> {
+    let version = replicas.iter().find_map(|replica| replica.newer_built_in.as_ref())?;
+    let message = format!(
+        "the built-in that it replaces is at {version}; remove spec.module, or rebase with `policy new --from`"
+    );
+    Some(condition("Outdated", "True", "NewerBuiltIn", message))
+}
+
+/// The fault's own text stays out of the status, since a panic's message can quote a Service's values.
+fn failing(audit: &Audit) -> Option<Condition> {
+    if audit.failed != Some(audit.checked) {
+        return None;
+    }
+    let message = format!(
+        "the policy traps or passes a limit on every Service that it applies to, {} in all; `hypervisor-webhook check \
+         --cluster` shows why",
+        audit.checked
+    );
+    Some(condition("Failing", "True", "FailsOnEveryService", message))
+}
+
+fn condition(kind: &str, status: &str, reason: &str, message: String) -> Condition {
+    Condition {
+        type_: kind.into(),
+        status: status.into(),
+        reason: reason.into(),
+        message,
+        observed_generation: None,
+        last_transition_time: Time(jiff::Timestamp::now()),
     }
 }
 
@@ -92,7 +139,7 @@ pub(super) fn is_newer(one: &str, other: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::shipping::resource::{AnnotationPolicySpec, Problem};
+    use crate::crd::{AnnotationPolicySpec, Problem};
 
     fn replica(name: &str, running: i64) -> ReplicaStatus {
         ReplicaStatus {
@@ -103,9 +150,19 @@ mod tests {
         }
     }
 
+    fn alive(names: &[&str]) -> Members {
+        Members { names: names.iter().map(|name| (*name).to_owned()).collect(), is_current: true }
+    }
+
+    fn second_generation(name: &str) -> AnnotationPolicy {
+        let mut policy = AnnotationPolicy::new(name, AnnotationPolicySpec::default());
+        policy.metadata.generation = Some(2);
+        policy
+    }
+
     /// Writes the status as `own` would, and returns its conditions.
     fn report(policy: &mut AnnotationPolicy, own: &ReplicaStatus, members: &[&str]) -> String {
-        let members = members.iter().map(|name| (*name).to_owned()).collect();
+        let members = alive(members);
         let status = merge(policy, own, &members, None);
         policy.status = Some(status.clone());
         assert_eq!(merge(policy, own, &members, None), status);
@@ -118,9 +175,8 @@ mod tests {
     }
 
     #[test]
-    fn ready_waits_for_every_replica_on_the_roll_and_for_no_other() {
-        let mut policy = AnnotationPolicy::new("limits", AnnotationPolicySpec::default());
-        policy.metadata.generation = Some(2);
+    fn ready_waits_for_every_live_replica_and_for_no_other() {
+        let mut policy = second_generation("limits");
         assert_eq!(report(&mut policy, &replica("a", 2), &["a", "b"]), "Ready=False Loading");
         let problem = Some(Problem { reason: "InvalidModule".into(), message: String::new() });
         assert_eq!(
@@ -130,6 +186,46 @@ mod tests {
         assert_eq!(report(&mut policy, &replica("a", 2), &["a"]), "Ready=True Loaded");
         let upgraded = ReplicaStatus { newer_built_in: Some("0.2.0".into()), ..replica("c", 2) };
         assert_eq!(report(&mut policy, &upgraded, &["a", "c"]), "Ready=True Loaded, Outdated=True NewerBuiltIn");
+    }
+
+    #[test]
+    fn replicas_that_do_not_know_of_each_other_agree() {
+        let mut policy = second_generation("limits");
+        let view = |policy: &AnnotationPolicy, name: &str| {
+            merge(policy, &replica(name, 2), &Members { is_current: false, ..alive(&[name]) }, None)
+        };
+        policy.status = Some(view(&policy, "a"));
+        policy.status = Some(view(&policy, "b"));
+        assert_eq!(policy.status, Some(view(&policy, "a")));
+        assert_eq!(view(&policy, "a").conditions[0].message, "this generation is in force on 2 replicas");
+    }
+
+    #[test]
+    fn the_last_good_digest_outlives_every_replica_that_ran_it() {
+        let mut policy = second_generation("limits");
+        let replicas = vec![ReplicaStatus { digest: Some("abc".into()), ..replica("a", 1) }];
+        policy.status = Some(AnnotationPolicyStatus { replicas, ..AnnotationPolicyStatus::default() });
+        report(&mut policy, &ReplicaStatus { running_generation: None, ..replica("b", 0) }, &["b"]);
+        report(&mut policy, &ReplicaStatus { digest: Some("from before a restore".into()), ..replica("b", 5) }, &["b"]);
+        report(&mut policy, &ReplicaStatus { running_generation: None, ..replica("b", 0) }, &["b"]);
+        let status = policy.status.unwrap();
+        assert_eq!((status.digest, status.last_good), (None, Some(LastGood { generation: 1, digest: "abc".into() })));
+    }
+
+    #[test]
+    fn a_policy_that_never_loaded_tells_what_runs_in_its_place() {
+        let problem = Some(Problem { reason: "InvalidSettings".into(), message: "a typo".into() });
+        let own = ReplicaStatus { running_generation: None, problem, ..replica("a", 0) };
+        let message = |name| merge(&second_generation(name), &own, &alive(&["a"]), None).conditions.remove(0).message;
+        assert_eq!(message("limits"), "a typo. The policy is skipped");
+        assert_eq!(message("schema"), "a typo. The built-in `schema` enforces everywhere, with its default settings");
+    }
+
+    #[test]
+    fn only_a_policy_that_fails_on_every_service_is_failing() {
+        for (checked, failed, is_failing) in [(0, None, false), (3, Some(2), false), (3, Some(3), true)] {
+            assert_eq!(failing(&Audit { checked, failed, ..Audit::default() }).is_some(), is_failing);
+        }
     }
 
     #[test]

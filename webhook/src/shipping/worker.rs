@@ -1,267 +1,280 @@
-//! One AnnotationPolicy in one replica.
+//! Keeps the newest loadable generation of one AnnotationPolicy in force in this replica.
 
 use std::{sync::Arc, time::Duration};
 
 use hypervisor_core::backoff::Backoff;
-use kube::{Api, ResourceExt, api::PostParams};
+use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::{
     sync::watch,
-    time::{Instant, sleep},
+    time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::Instrument;
 
 use super::{
     Context, audit,
-    loader::{Loader, Version},
-    resource::{AnnotationPolicy, Audit, Problem, ReplicaStatus},
-    roll::Members,
-    status,
+    loader::{Loaded, Loader, Version},
+    observed::Observed,
+    problem::NOT_RESTORED,
+    replicas::Members,
+    report,
+    status::FAILS_CLOSED,
 };
-use crate::{engine::Engine, host::Module, watch::call};
+use crate::{
+    crd::{Audit, Mode, Problem},
+    engine::{Engine, Entry},
+    host::Module,
+};
 
 /// A ConfigMap is often applied a moment after the policy that names it.
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), limit: Duration::from_secs(30) };
-/// How long a starting replica waits for a policy that has never loaded.
-const FIRST_LOAD_PATIENCE: Duration = Duration::from_secs(3);
-const SHORTEST_AUDIT_PAUSE: Duration = Duration::from_secs(5);
+/// How long a starting replica waits for a policy's source.
+const SOURCE_PATIENCE: Duration = Duration::from_secs(3);
+/// How much longer it waits rather than fail closed. Meanwhile the other replicas answer.
+const FAIL_CLOSED_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Dropping it takes the policy out of force.
 pub(super) struct Worker {
-    shared: Arc<Shared>,
+    state: Arc<State>,
     _task: AbortOnDropHandle<()>,
 }
 
-struct Shared {
-    context: Arc<Context>,
+/// What the loading, the audit and the reporting of one policy share.
+pub(super) struct State {
+    pub context: Arc<Context>,
+    pub name: String,
+    pub object: watch::Sender<Arc<Observed>>,
+    pub progress: watch::Sender<Progress>,
+    pub audit: watch::Sender<Option<Audit>>,
     loader: Arc<Loader>,
-    name: String,
-    object: watch::Sender<Arc<AnnotationPolicy>>,
-    progress: watch::Sender<Progress>,
-    audit: watch::Sender<Option<Audit>>,
     started: CancellationToken,
     /// Held while the engine is edited, since the task may run on for a moment after it is aborted.
     is_dropped: Mutex<bool>,
 }
 
 #[derive(Default)]
-struct Progress {
+pub(super) struct Progress {
     /// The last generation that was tried to the end.
-    tried: i64,
-    problem: Option<Problem>,
-    running: Option<Version>,
+    pub tried: i64,
+    pub problem: Option<Problem>,
+    pub running: Option<Version>,
+    /// Nothing runs, and an [`Entry::unavailable`] stands in.
+    fails_closed: bool,
 }
 
 impl Worker {
-    pub fn start(context: Arc<Context>, loader: Arc<Loader>, members: Members, policy: AnnotationPolicy) -> Self {
-        let shared = Arc::new(Shared {
+    pub fn start(
+        context: Arc<Context>,
+        loader: Arc<Loader>,
+        members: watch::Receiver<Members>,
+        observed: Observed,
+    ) -> Self {
+        let state = Arc::new(State {
             context,
-            loader,
-            name: policy.name_any(),
-            object: watch::Sender::new(Arc::new(policy)),
+            name: observed.policy.name_any(),
+            object: watch::Sender::new(Arc::new(observed)),
             progress: watch::Sender::default(),
             audit: watch::Sender::default(),
+            loader,
             started: CancellationToken::new(),
             is_dropped: Mutex::new(false),
         });
-        shared.context.metrics.policy_added(&shared.name);
-        let (this, span) = (shared.clone(), tracing::info_span!("policy", name = shared.name));
+        state.context.metrics.policy_added(&state.name);
+        let (this, span) = (state.clone(), tracing::info_span!("policy", name = state.name));
         let work = async move {
             let _started = this.started.clone().drop_guard();
-            tokio::join!(this.keep_loaded(), this.keep_audited(members.clone()), this.keep_reported(members));
+            let audits = audit::keep_current(&this, members.clone());
+            tokio::join!(this.keep_loaded(), audits, report::keep_current(&this, members));
         };
-        Self { shared, _task: AbortOnDropHandle::new(tokio::spawn(work.instrument(span))) }
+        Self { state, _task: AbortOnDropHandle::new(tokio::spawn(work.instrument(span))) }
     }
 
     pub fn uid(&self) -> Option<String> {
-        self.shared.object.borrow().uid()
+        self.state.object.borrow().policy.uid()
     }
 
-    pub fn update(&self, policy: AnnotationPolicy) {
-        self.shared.object.send_replace(Arc::new(policy));
+    pub fn update(&self, observed: Observed) {
+        self.state.object.send_replace(Arc::new(observed));
     }
 
     /// Ends once the replica need no longer wait for this policy before it serves.
     pub fn started(&self) -> impl Future<Output = ()> + use<> {
-        self.shared.started.clone().cancelled_owned()
+        self.state.started.clone().cancelled_owned()
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        let Shared { context, name, is_dropped, .. } = &*self.shared;
+        let State { context, name, is_dropped, .. } = &*self.state;
         *is_dropped.lock() = true;
-        self.shared.edit_engine(|engine| engine.remove(name));
+        edit(context, |engine| engine.remove(name));
         context.metrics.policy_removed(name);
         tracing::info!(policy = name, "a policy was deleted");
     }
 }
 
-impl Shared {
+impl State {
     async fn keep_loaded(&self) {
-        self.restore().await;
-        let impatience = async {
-            sleep(FIRST_LOAD_PATIENCE).await;
-            self.started.cancel();
-        };
+        let first = self.object.borrow().clone();
+        if first.versions_run().next().is_some() {
+            self.fail_closed(&first);
+        }
+        let mut restore_problem = self.restore(&first).await;
         let generations = async {
             let mut objects = self.object.subscribe();
             loop {
-                let policy = objects.borrow_and_update().clone();
+                let observed = objects.borrow_and_update().clone();
+                if self.progress.borrow().fails_closed {
+                    self.fail_closed(&observed);
+                }
                 // A rollback must not wait for a registry that hangs.
                 tokio::select! {
-                    () = self.load(&policy) => {}
-                    _ = objects.wait_for(|now| now.metadata.generation != policy.metadata.generation) => {}
+                    () = self.keep_trying(&observed, &mut restore_problem) => {}
+                    _ = objects.wait_for(|now| now.generation() != observed.generation()) => {}
                 }
             }
         };
-        tokio::join!(impatience, generations);
+        tokio::join!(self.lose_patience(), generations);
     }
 
-    async fn restore(&self) {
-        let policy = self.object.borrow().clone();
-        loop {
-            match self.loader.restore(&policy).await {
-                Ok(None) => return,
-                Ok(Some(Ok(version))) => return self.put_in_force(version),
-                Ok(Some(Err(Problem { message, .. }))) => {
-                    return tracing::warn!(problem = message, "cannot load the last good copy");
-                }
-                Err(error) if error.code == Some(403) => return,
-                Err(error) => tracing::warn!(%error, "cannot read the last good copy"),
-            }
-            sleep(Duration::from_secs(1)).await;
-        }
+    async fn lose_patience(&self) {
+        sleep(SOURCE_PATIENCE).await;
+        let _ = timeout(FAIL_CLOSED_PATIENCE, self.progress.subscribe().wait_for(|now| !now.fails_closed)).await;
+        self.started.cancel();
     }
 
     /// Tries one generation until it is in force or hopeless, and then waits for ever.
-    async fn load(&self, policy: &AnnotationPolicy) {
-        let generation = policy.metadata.generation.unwrap_or_default();
+    async fn keep_trying(&self, observed: &Observed, restore_problem: &mut Option<Problem>) {
+        let may_restore = |problem: &Option<Problem>| problem.as_ref().is_some_and(|own| own.reason == NOT_RESTORED);
         for attempt in 0.. {
-            let running =
-                self.progress.borrow().running.as_ref().map(|version| (version.generation, version.module.clone()));
-            let loaded = match running.unzip() {
-                (Some(running), _) if running == generation => Ok(()),
-                (_, module) => {
-                    self.loader.load(policy, module.flatten()).await.map(|version| self.put_in_force(version))
-                }
-            };
-            let problem = loaded.err();
-            self.context.metrics.policy_ready(&self.name, problem.is_none());
-            self.progress.send_if_modified(|progress| {
-                let is_news = (progress.tried, &progress.problem) != (generation, &problem);
-                if let Some(Problem { reason, message }) = problem.as_ref().filter(|_| is_news) {
-                    tracing::warn!(generation, reason, problem = message, "cannot load a policy");
-                }
-                (progress.tried, progress.problem) = (generation, problem.clone());
-                is_news
-            });
-            self.started.cancel();
+            let load_problem = self.load(observed).await.err();
+            if self.progress.borrow().running.is_some() {
+                *restore_problem = None;
+            } else if !may_restore(restore_problem) {
+                self.stop_failing_closed();
+            }
+            let mut problem = load_problem.map(|problem| with_restore_problem(problem, restore_problem.as_ref()));
+            if let Some(problem) = &mut problem
+                && self.progress.borrow().fails_closed
+            {
+                problem.message += FAILS_CLOSED;
+            }
+            self.record(observed.generation(), problem.as_ref());
+            if !self.progress.borrow().fails_closed {
+                self.started.cancel();
+            }
             if !problem.is_some_and(|problem| problem.may_pass()) {
-                return std::future::pending().await;
+                break;
             }
             sleep(RETRY.delay(attempt, fastrand::f64())).await;
+            if may_restore(restore_problem) {
+                *restore_problem = self.restore(observed).await;
+            }
+        }
+        std::future::pending::<()>().await;
+    }
+
+    async fn restore(&self, observed: &Observed) -> Option<Problem> {
+        match self.loader.restore(observed).await {
+            Ok(Some(version)) => self.put_in_force(version),
+            Ok(None) => {}
+            Err(problem) => {
+                tracing::warn!(reason = problem.reason, problem = problem.message, "cannot restore a policy");
+                return Some(problem);
+            }
+        }
+        None
+    }
+
+    async fn load(&self, observed: &Observed) -> Result<(), Problem> {
+        let running = self.progress.borrow().running.clone();
+        if running.as_ref().is_some_and(|version| version.generation == observed.generation()) {
+            return Ok(());
+        }
+        match self.loader.load(observed.clone(), &self.object, running.and_then(|version| version.module)).await? {
+            Loaded::Whole(version) => {
+                self.put_in_force(version);
+                Ok(())
+            }
+            Loaded::WithEarlierModule(version, problem) => {
+                if !self.has_recorded(observed.generation(), Some(&problem)) {
+                    self.put_in_force(version);
+                }
+                Err(problem)
+            }
         }
     }
 
-    fn put_in_force(&self, version: Version) {
-        let is_dropped = self.is_dropped.lock();
-        if !*is_dropped {
-            self.edit_engine(|engine| engine.put(version.entry.clone()));
-            tracing::info!(
-                generation = version.generation,
-                digest = version.module.as_ref().map(Module::sha256),
-                "a policy is in force"
-            );
-            self.progress.send_modify(|progress| progress.running = Some(version));
-        }
+    fn has_recorded(&self, generation: i64, problem: Option<&Problem>) -> bool {
+        let progress = self.progress.borrow();
+        progress.tried == generation && progress.problem.as_ref() == problem
     }
 
-    fn edit_engine(&self, edit: impl Fn(&mut Engine)) {
-        self.context.engine.rcu(|engine| {
-            let mut engine = Engine::clone(engine);
-            edit(&mut engine);
-            engine
+    fn record(&self, generation: i64, problem: Option<&Problem>) {
+        if self.has_recorded(generation, problem) {
+            return;
+        }
+        if let Some(Problem { reason, message }) = problem {
+            tracing::warn!(generation, reason, problem = message, "cannot load a policy");
+        }
+        self.context.metrics.policy_ready(&self.name, problem.is_none());
+        self.progress.send_modify(|progress| {
+            progress.tried = generation;
+            progress.problem = problem.cloned();
         });
     }
 
-    /// The first replica on the roll tries the running version on the Services that exist, whenever either changes.
-    async fn keep_audited(&self, mut members: Members) {
-        let (mut progress, mut facts) = (self.progress.subscribe(), self.context.facts.changes());
-        loop {
-            facts.mark_unchanged();
-            let is_first = members.borrow_and_update().first() == Some(&self.context.replica);
-            let running = progress.borrow_and_update().running.clone().filter(|_| is_first);
-            let round = async {
-                let Some((generation, policy)) =
-                    running.as_ref().and_then(|own| Some((own.generation, own.entry.policy()?)))
-                else {
-                    self.audit.send_if_modified(|audit| audit.take().is_some());
-                    return std::future::pending().await;
-                };
-                let began = Instant::now();
-                let audited = audit::run(&self.context, policy, generation).await;
-                if let Ok(audit) = &audited {
-                    self.audit.send_replace(Some(audit.clone()));
-                }
-                // However busy the cluster, a policy is audited for no more than a twentieth of the time.
-                sleep((began.elapsed() * 20).max(SHORTEST_AUDIT_PAUSE)).await;
-                if audited.is_ok() {
-                    let _ = facts.changed().await;
-                }
-            };
-            tokio::select! {
-                () = round => {}
-                _ = progress.changed() => {}
-                _ = members.changed() => {}
+    fn put_in_force(&self, version: Version) {
+        self.edit_engine(|engine| engine.put(version.entry.clone()));
+        let digest = version.module.as_ref().map(Module::sha256);
+        tracing::info!(generation = version.generation, digest, key = version.signed_by, "a policy is in force");
+        self.progress.send_modify(|progress| {
+            progress.running = Some(version);
+            progress.fails_closed = false;
+        });
+    }
+
+    /// A policy that has run and that enforces is not skipped merely because its copy cannot be read just now. It is
+    /// skipped only once the copy is known to be missing or is refused.
+    fn fail_closed(&self, Observed { policy, unreadable }: &Observed) {
+        let stand_in = Entry::unavailable(&self.name, &policy.spec, self.context.engine.load().built_ins());
+        match stand_in {
+            Ok(entry) if policy.spec.mode == Mode::Enforce && unreadable.is_none() => {
+                self.edit_engine(|engine| engine.put(entry.clone()));
+                self.progress.send_modify(|progress| progress.fails_closed = true);
             }
+            _ => self.stop_failing_closed(),
         }
     }
 
-    async fn keep_reported(&self, mut members: Members) {
-        let (mut objects, mut progress, mut audit) =
-            (self.object.subscribe(), self.progress.subscribe(), self.audit.subscribe());
-        let api = Api::<AnnotationPolicy>::all(self.context.client.clone());
-        loop {
-            let mut policy = AnnotationPolicy::clone(&objects.borrow_and_update());
-            let own = self.own_status(&progress.borrow_and_update());
-            let wanted = status::merge(&policy, &own, &members.borrow_and_update(), audit.borrow_and_update().as_ref());
-            if own.observed_generation > 0 && policy.status.as_ref() != Some(&wanted) {
-                policy.status = Some(wanted);
-                match call(api.replace_status(&self.name, &PostParams::default(), &policy)).await {
-                    // The watch will bring the version that came between.
-                    Err(error) if !error.is_conflict() && !error.is_not_found() => {
-                        tracing::warn!(%error, "cannot write a policy's status");
-                        sleep(Duration::from_secs(2)).await;
-                        continue;
-                    }
-                    _ => {}
-                }
-            }
-            tokio::select! {
-                _ = objects.changed() => {}
-                _ = progress.changed() => {}
-                _ = members.changed() => {}
-                _ = audit.changed() => {}
-            }
+    fn stop_failing_closed(&self) {
+        if self.progress.send_if_modified(|progress| std::mem::take(&mut progress.fails_closed)) {
+            self.edit_engine(|engine| engine.remove(&self.name));
         }
     }
 
-    fn own_status(&self, Progress { tried, problem, running }: &Progress) -> ReplicaStatus {
-        let module = running.as_ref().and_then(|version| version.entry.policy()).map(|policy| policy.module());
-        let version = module.map(|module| module.metadata().version.clone());
-        let built_in =
-            self.context.engine.load().built_ins().get(&self.name).map(|module| module.metadata().version.clone());
-        ReplicaStatus {
-            name: self.context.replica.clone(),
-            observed_generation: *tried,
-            running_generation: running.as_ref().map(|version| version.generation),
-            digest: module.map(|module| module.sha256().to_owned()),
-            newer_built_in: built_in
-                .filter(|built_in| version.as_ref().is_some_and(|own| status::is_newer(built_in, own))),
-            problem: problem.clone(),
-            version,
+    fn edit_engine(&self, change: impl Fn(&mut Engine)) {
+        let is_dropped = self.is_dropped.lock();
+        if !*is_dropped {
+            edit(&self.context, change);
         }
+    }
+}
+
+fn edit(context: &Context, change: impl Fn(&mut Engine)) {
+    context.engine.rcu(|engine| {
+        let mut engine = Engine::clone(engine);
+        change(&mut engine);
+        engine
+    });
+}
+
+/// Tells both why the newest generation does not run and why no earlier one does.
+fn with_restore_problem(load: Problem, restore: Option<&Problem>) -> Problem {
+    match restore {
+        None => load,
+        Some(restore) if restore.reason == NOT_RESTORED => restore.clone(),
+        Some(restore) => Problem { message: format!("{}; and {}", load.message, restore.message), ..load },
     }
 }

@@ -15,11 +15,15 @@
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create, patch]
-{{- if .Values.tlsSecrets }}
+{{- if and (kindIs "bool" .Values.tlsSecrets) .Values.tlsSecrets }}
+{{- include "hypervisor.controller.secretRules" . }}
+{{- end }}
+{{- end }}
+
+{{- define "hypervisor.controller.secretRules" }}
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get, list, watch]
-{{- end }}
 {{- end }}
 
 {{- define "hypervisor.controller.leaseRules" }}
@@ -40,4 +44,9 @@ metadata: {{- include "hypervisor.metadata" (list . "controller") | nindent 2 }}
 {{- $to := dict "root" . "component" "controller" }}
 {{- include "hypervisor.grant" (merge (dict "rules" "hypervisor.controller.clusterRules") $to) }}
 {{- include "hypervisor.grant" (merge (dict "rules" "hypervisor.controller.leaseRules" "namespace" "kube-system" "suffix" "-lease") $to) }}
+{{- if kindIs "slice" .Values.tlsSecrets }}
+{{- range uniq .Values.tlsSecrets }}
+{{- include "hypervisor.grant" (merge (dict "rules" "hypervisor.controller.secretRules" "namespace" . "suffix" "-secrets") $to) }}
+{{- end }}
+{{- end }}
 {{- end }}

@@ -29,6 +29,7 @@ spec:
             {{- include "hypervisor.commonArgs" $webhook | nindent 12 }}
             - --listen={{ include "hypervisor.bindHost" . }}:{{ $own.port }}
             - --namespace={{ empty (include "hypervisor.hosting" .) | ternary .Release.Namespace .Values.hosted.servedNamespace }}
+            - --state-namespace={{ include "hypervisor.stateNamespace" . }}
             - --shutdown-delay={{ $own.shutdownDelaySeconds }}s
             {{- if eq $own.tls.source "self" }}
             - --webhook-configuration={{ include "hypervisor.name" . }}
@@ -37,6 +38,23 @@ spec:
             {{- else }}
             - --tls-cert-file=/etc/tls/tls.crt
             - --tls-key-file=/etc/tls/tls.key
+            {{- end }}
+            {{- if $own.tls.clientCA }}
+            - --client-ca-file=/etc/trust/client-ca.crt
+            {{- end }}
+            {{- range $own.tls.clientNames }}
+            - {{ print "--client-name=" . | quote }}
+            {{- end }}
+            {{- range $file, $_ := include "hypervisor.trustFiles" . | fromYaml }}
+            {{- if hasSuffix ".pub" $file }}
+            - --trusted-key=/etc/trust/{{ $file }}
+            {{- end }}
+            {{- end }}
+            {{- range ($own.trust | default dict).registries }}
+            - {{ print "--allowed-registry=" . | quote }}
+            {{- end }}
+            {{- if and (kindIs "slice" .Values.tlsSecrets) .Values.tlsSecrets }}
+            - --tls-secrets-namespace={{ join "," .Values.tlsSecrets }}
             {{- end }}
             {{- if $own.stockController }}
             - --stock-controller

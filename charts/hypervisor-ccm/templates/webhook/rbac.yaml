@@ -20,18 +20,15 @@
 {{- end }}
 
 {{- define "hypervisor.webhook.namespaceRules" }}
-# Policy modules, and the last good copy of each.
+# Policy modules, and the last good copies that the first release kept here.
 - apiGroups: [""]
   resources: [configmaps]
-  verbs: [get, create, update]
-# The roll of live replicas. A create cannot be limited by name.
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  verbs: [create]
+  verbs: [get]
+# Which replicas are alive.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   resourceNames: [hypervisor-webhook-replicas]
-  verbs: [list, watch, patch]
+  verbs: [list, watch, create, patch]
 {{- if eq .Values.webhook.tls.source "self" }}
 - apiGroups: [""]
   resources: [secrets]
@@ -50,6 +47,13 @@
 {{- end }}
 {{- end }}
 
+{{- define "hypervisor.webhook.stateRules" }}
+# The last good copy of each policy.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, create, update]
+{{- end }}
+
 {{- define "hypervisor.webhook.leaseRules" }}
 # The Lease tells which controller will act on a Service.
 - apiGroups: [coordination.k8s.io]
@@ -65,5 +69,6 @@ metadata: {{- include "hypervisor.metadata" (list . "webhook") | nindent 2 }}
 {{- $to := dict "root" . "component" "webhook" }}
 {{- include "hypervisor.grant" (merge (dict "rules" "hypervisor.webhook.clusterRules") $to) }}
 {{- include "hypervisor.grant" (merge (dict "rules" "hypervisor.webhook.namespaceRules" "namespace" .Release.Namespace) $to) }}
+{{- include "hypervisor.grant" (merge (dict "rules" "hypervisor.webhook.stateRules" "namespace" (include "hypervisor.stateNamespace" .) "suffix" "-state") $to) }}
 {{- include "hypervisor.grant" (merge (dict "rules" "hypervisor.webhook.leaseRules" "namespace" "kube-system" "suffix" "-lease") $to) }}
 {{- end }}

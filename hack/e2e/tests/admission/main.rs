@@ -2,14 +2,20 @@
 
 mod account;
 mod cases;
+mod copies;
 mod intent;
 mod monitoring;
+mod replicas;
 mod requests;
 mod shipping;
+mod signatures;
 mod stories;
+mod tenants;
 
 use anyhow::{Result, ensure};
-use testbed::{Bed, Svc, Verdict, eventually};
+use e2e::PROBE_KEY;
+use serde_json::{Value, json};
+use testbed::{Bed, Replica, Svc, Verdict, eventually};
 
 /// Waits until a dry run is `allowed` or not, with `text` in the refusal or a warning.
 async fn verdict(bed: &Bed, service: &Svc, allowed: bool, text: &str) -> Result<Verdict> {
@@ -28,4 +34,15 @@ async fn verdict(bed: &Bed, service: &Svc, allowed: bool, text: &str) -> Result<
 
 fn said(verdict: &Verdict) -> String {
     format!("{}\n{}", verdict.message(), verdict.warnings.join("\n"))
+}
+
+fn probing(what: &str) -> Svc {
+    Svc::load_balancer("web").set(PROBE_KEY, what)
+}
+
+/// What this very replica makes of the probe.
+async fn ask(replica: &Replica) -> Result<String> {
+    let review = json!({"request": {"uid": "7", "operation": "CREATE", "object": probing("speak").0}});
+    let answer: Value = replica.validate().await?.json(&review).send().await?.error_for_status()?.json().await?;
+    Ok(answer["response"]["status"]["message"].as_str().unwrap_or_default().into())
 }

@@ -67,15 +67,22 @@ async fn a_dry_run_gets_the_real_verdict_and_reserves_nothing() -> Result<()> {
 }
 
 #[tokio::test]
-async fn what_the_stock_controller_would_ignore_is_refused_while_it_holds_the_lease() -> Result<()> {
+async fn what_the_stock_controller_would_ignore_is_refused_while_it_renews_the_lease() -> Result<()> {
     let bed = Bed::start().await?;
     let _webhook = bed.webhook().start().await?;
     let readable = Svc::load_balancer("web").unset("plan").set(&format!("{PREFIX}plan"), "std-1g");
     let guarded = readable.clone().spec("loadBalancerSourceRanges", json!(["192.0.2.0/24"]));
     verdict(&bed, &guarded, true, "").await?;
-    bed.lend_lease_to_stock(1).await?;
+    bed.lend_lease_to_stock(3600).await?;
     verdict(&bed, &guarded, false, "ignored-by-stock").await?;
     verdict(&bed, &readable, true, "").await?;
+    // Its holder dies, and nobody takes it.
+    bed.lend_lease_to_stock(1).await?;
+    verdict(&bed, &guarded, true, "").await?;
+
+    bed.lend_lease_to_stock(3600).await?;
+    verdict(&bed, &guarded, false, "ignored-by-stock").await?;
+    bed.lend_lease_to_stock(1).await?;
     let _controller = bed.controller().start().await?;
     verdict(&bed, &guarded, true, "").await.map(drop)
 }

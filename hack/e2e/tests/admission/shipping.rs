@@ -6,20 +6,9 @@ use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use e2e::{POLICIES, PROBE, PROBE_KEY, apply_policy, policy_status, probe, store_module};
 use serde_json::{Value, json};
-use testbed::{Bed, Replica, Svc, eventually};
+use testbed::{Bed, Registry, Svc, eventually};
 
-use crate::{said, verdict};
-
-fn probing(what: &str) -> Svc {
-    Svc::load_balancer("web").set(PROBE_KEY, what)
-}
-
-/// What this very replica makes of the probe.
-async fn ask(replica: &Replica) -> Result<String> {
-    let review = json!({"request": {"uid": "7", "operation": "CREATE", "object": probing("speak").0}});
-    let answer: Value = replica.validate().await?.json(&review).send().await?.error_for_status()?.json().await?;
-    Ok(answer["response"]["status"]["message"].as_str().unwrap_or_default().into())
-}
+use crate::{ask, probing, said, verdict};
 
 #[tokio::test]
 async fn under_load_each_request_sees_one_whole_version_and_ready_means_every_replica() -> Result<()> {
@@ -193,7 +182,77 @@ async fn a_tag_is_resolved_once_and_a_restart_needs_no_registry() -> Result<()> 
     webhook.restart().await?;
     assert!(ask(&webhook).await?.contains("edition-A"));
     apply_policy(&bed, "probe", spec("Warn")).await?;
-    verdict(&bed, &probing("speak"), true, "edition-A").await.map(drop)
+    verdict(&bed, &probing("speak"), true, "edition-A").await?;
+    let status = policy_status(&bed, "probe", "apply to the earlier module. Generation 1 keeps running").await?;
+    assert_eq!(status["conditions"][0]["status"], "False");
+    registry.restart().await?;
+    policy_status(&bed, "probe", "Loaded").await?;
+    verdict(&bed, &probing("speak"), true, "edition-B").await.map(drop)
+}
+
+#[tokio::test]
+async fn push_asks_dockers_credential_helper_and_a_pull_secret_is_matched_by_path() -> Result<()> {
+    let bed = Bed::builder().value("webhook.pullSecrets", ["pull"]).start().await?;
+    let (registry, _webhook) = tokio::try_join!(bed.private_registry(), bed.webhook().start())?;
+    let (host, user, password) = (registry.address(), Registry::USER, Registry::PASSWORD);
+    let login = json!({"ServerURL": host, "Username": user, "Secret": password});
+    let helper = format!("#!/bin/sh\n[ \"$1 $(cat)\" = 'get {host}' ] && echo '{login}'\n");
+    std::fs::write(bed.folder().join("docker-credential-test"), helper)?;
+    std::fs::write(
+        bed.folder().join("config.json"),
+        json!({"auths": {host.to_string(): {}}, "credsStore": "test"}).to_string(),
+    )?;
+    std::fs::write(bed.folder().join("probe.wasm"), PROBE)?;
+    let push = format!(
+        "chmod +x docker-credential-test
+        PATH=$PWD:$PATH DOCKER_CONFIG=. hypervisor-webhook policy push probe.wasm {host}/team-b/probe:1 --ca-file ca.crt"
+    );
+    let reference = bed.shell.sh(&push).await?.success()?;
+
+    let auths = json!({
+        format!("{host}/team-a"): {"username": "another-team", "password": "wrong"},
+        format!("{host}/team-b"): {"username": user, "password": password},
+    });
+    let (metadata, data) = (json!({"name": "pull", "namespace": "kube-system"}), json!({"auths": auths}).to_string());
+    bed.apply(
+        &json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {".dockerconfigjson": data}}),
+    )
+    .await?;
+    let oci = json!({"reference": reference.trim(), "pullSecret": "pull", "caBundle": bed.authority.pem()});
+    apply_policy(&bed, "probe", json!({"module": {"oci": oci}})).await?;
+    policy_status(&bed, "probe", "Loaded").await.map(drop)
+}
+
+#[tokio::test]
+async fn an_author_is_told_the_mode_can_take_settings_back_and_learns_of_a_policy_that_always_traps() -> Result<()> {
+    let bed = Bed::start().await?;
+    let _webhook = bed.webhook().start().await?;
+    bed.apply(&Svc::load_balancer("web").set(PROBE_KEY, "panic")).await?;
+    std::fs::write(bed.folder().join("probe.wasm"), PROBE)?;
+    let ship = async |flags: &str, how: &str| {
+        let script =
+            format!("hypervisor-webhook policy manifest probe.wasm --name probe {flags} | kubectl apply {how} -f -");
+        let output = bed.shell.sh(&script).await?;
+        ensure!(output.code == Some(0) && output.stderr.contains("has mode Enforce"), "{output}");
+        anyhow::Ok(bed.get::<Value>(&format!("{POLICIES}/probe")).await?["spec"]["settings"].take())
+    };
+    for how in ["--server-side", "--server-side=false"] {
+        assert_eq!(ship("--settings '{say: more}'", "--server-side --force-conflicts").await?, json!({"say": "more"}));
+        assert_eq!(ship("", how).await?, Value::Null, "{how}");
+    }
+
+    apply_policy(&bed, "schema", json!({"settings": {"extraKyes": ["newer"]}})).await?;
+    policy_status(&bed, "schema", "The built-in `schema` enforces everywhere, with its default settings").await?;
+    // This is how the first release's `policy manifest` wrote no settings.
+    apply_policy(&bed, "schema", json!({"settings": {}})).await?;
+    policy_status(&bed, "schema", "Loaded").await?;
+
+    eventually("the status to tell of the traps", async || {
+        let status = policy_status(&bed, "probe", "Loaded").await?;
+        ensure!(status["conditions"][1]["type"] == "Failing" && status["audit"]["failed"] == 1, "{status}");
+        Ok(())
+    })
+    .await
 }
 
 #[tokio::test]

@@ -1,8 +1,8 @@
 //! A release's life on a real API server: GitOps, upgrades, an outage of the webhook, and uninstalling.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use testbed::{Api, Bed, NAMESPACE, RELEASE, Svc, eventually, traffic};
+use testbed::{Bed, NAMESPACE, RELEASE, Svc, eventually, traffic};
 
 use crate::{
     certificates::CONFIGURATION,
@@ -116,48 +116,4 @@ async fn an_outage_of_the_webhook_blocks_only_edits_of_load_balancers() -> Resul
     assert_eq!(bed.panel.load_balancers().len(), 2);
     assert!(bed.panel.calls().iter().all(|call| call.route != panel_sim::Route::Delete));
     bed.address("web").await.map(drop)
-}
-
-#[tokio::test]
-async fn each_account_has_only_the_rights_that_it_needs() -> Result<()> {
-    let bed = Bed::start().await?;
-    for (account, verb, resource, namespace, expected) in [
-        ("controller", "patch", "/services/status/", "default", true),
-        ("controller", "patch", "/services//", "default", false),
-        ("controller", "get", "/secrets//", "default", false),
-        ("controller", "get", "/secrets//", NAMESPACE, false),
-        ("controller", "update", "coordination.k8s.io/leases//cloud-controller-manager", NAMESPACE, true),
-        ("controller", "update", "coordination.k8s.io/leases//kube-scheduler", NAMESPACE, false),
-        ("webhook", "patch", "/services//", "default", false),
-        ("webhook", "patch", "/services/status/", "default", false),
-        ("webhook", "get", "/secrets//hypervisor-ccm-webhook-tls", NAMESPACE, true),
-        ("webhook", "get", "/secrets//hypervisor-ccm-token", NAMESPACE, false),
-        ("webhook", "create", "/secrets//", NAMESPACE, false),
-        ("webhook", "get", "/configmaps//", "default", false),
-        ("webhook", "update", "lb.hypervisor.io/annotationpolicies//", "", false),
-        ("webhook", "patch", "admissionregistration.k8s.io/validatingwebhookconfigurations//other", "", false),
-    ] {
-        assert_eq!(may(&bed, account, verb, resource, namespace).await?, expected, "{account} {verb} {resource}");
-    }
-    bed.helm_upgrade(&["--set", "tlsSecrets=true"]).await?;
-    eventually("the right to read Secrets", async || {
-        ensure!(may(&bed, "controller", "get", "/secrets//", "default").await?);
-        Ok(())
-    })
-    .await?;
-    assert!(!may(&bed, "webhook", "get", "/secrets//", "default").await?);
-    Ok(())
-}
-
-/// `resource` is `GROUP/RESOURCE/SUBRESOURCE/NAME`.
-async fn may(api: &Api, account: &str, verb: &str, resource: &str, namespace: &str) -> Result<bool> {
-    let mut attributes = json!({"verb": verb, "namespace": namespace});
-    for (field, value) in ["group", "resource", "subresource", "name"].into_iter().zip(resource.split('/')) {
-        attributes[field] = value.into();
-    }
-    let user = format!("system:serviceaccount:{NAMESPACE}:{RELEASE}-{account}");
-    let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
-    let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-    let review: Value = api.request(reqwest::Method::POST, path, "application/json", &review).await?.object()?;
-    Ok(review["status"]["allowed"] == true)
 }

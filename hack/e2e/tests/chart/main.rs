@@ -6,4 +6,5 @@ mod helm;
 mod lifecycle;
 mod pods;
 mod render;
+mod rights;
 mod writes;

@@ -69,6 +69,8 @@ async fn a_mistake_in_the_values_is_named() -> Result<()> {
         ("kube-system", json!({"webhook": {"url": "http://hook.example.com"}}), "/webhook/url"),
         ("kube-system", json!({"webhook": {"tls": {"source": "secret"}}}), "webhook.tls.secretName must name"),
         ("kube-system", json!({"webhook": {"tls": {"caBundle": PEM}}}), "writes caBundle itself"),
+        ("kube-system", json!({"webhook": {"tls": {"clientNames": ["a"]}}}), "needs webhook.tls.clientCA"),
+        ("kube-system", json!({"webhook": {"trust": {"keys": ["cosign.pub"]}}}), "/webhook/trust/keys/0"),
         ("kube-system", json!({"controller": {"resyncPeriod": 300}}), "/controller/resyncPeriod"),
         ("kube-system", json!({"policies": {"schema": {"mode": "Off"}}}), "/policies/schema/mode"),
         ("kube-system", json!({"defaults": {"lb.hypervisor.io/plan": "std-1g"}}), "lb.hypervisor.io/plan"),
@@ -156,7 +158,10 @@ async fn each_shape_holds_only_its_own_objects() -> Result<()> {
 
     let alone = desk.render("lb", &json!({"controller": {"enabled": false}})).await?;
     assert_eq!(alone.names("Deployment"), ["hypervisor-ccm-webhook"]);
-    assert_eq!(alone.names("ClusterRole"), ["hypervisor-ccm-webhook"]);
+    assert_eq!(
+        alone.names("ClusterRole"),
+        ["hypervisor-ccm-webhook", "hypervisor-ccm-policy-view", "hypervisor-ccm-policy-edit"]
+    );
 
     let hosted = json!({"controllerKubeconfigSecret": "one", "webhookKubeconfigSecret": "other"});
     let hosting = desk.render("tenant", &json!({"panel": own_panel(), "hosted": hosted})).await?;
@@ -171,6 +176,32 @@ async fn each_shape_holds_only_its_own_objects() -> Result<()> {
     assert_eq!(served.names("Deployment"), [""; 0]);
     let configuration = served.get("ValidatingWebhookConfiguration", "hypervisor-ccm")?;
     assert_eq!(configuration["webhooks"][0]["clientConfig"], json!({"url": "https://hook.example.com:8443/validate"}));
+    Ok(())
+}
+
+#[tokio::test]
+async fn trusted_keys_are_mounted_as_a_list_or_by_name_and_a_change_restarts_the_webhook() -> Result<()> {
+    let desk = Desk::new()?;
+    let key = |text| format!("-----BEGIN PUBLIC KEY-----\n{text}\n-----END PUBLIC KEY-----\n");
+    let mut checksums = Vec::new();
+    for (keys, file, text) in [
+        (json!([key("AAAA")]), "key-0.pub", "AAAA"),
+        (json!({"release": key("AAAA")}), "release.pub", "AAAA"),
+        (json!({"release.pub": key("BBBB")}), "release.pub", "BBBB"),
+    ] {
+        let trust = json!({"keys": keys, "registries": ["localhost/team"]});
+        let manifest = desk.render("kube-system", &json!({"webhook": {"trust": trust}})).await?;
+        assert_eq!(manifest.get("ConfigMap", "hypervisor-ccm-webhook-trust")?["data"], json!({file: key(text)}));
+        let pod = manifest.pod("webhook")?;
+        let container = &pod["spec"]["containers"][0];
+        for expected in [format!("--trusted-key=/etc/trust/{file}"), "--allowed-registry=localhost/team".into()] {
+            assert!(items(&container["args"]).any(|arg| *arg == expected), "{container}");
+        }
+        assert!(items(&container["volumeMounts"]).any(|mount| mount["mountPath"] == "/etc/trust"));
+        let checksum = pod["metadata"]["annotations"]["checksum/trust"].clone();
+        assert!(!checksums.contains(&checksum));
+        checksums.push(checksum);
+    }
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use hypervisor_annotations::{
     Grammar, Key,
     foreign::{CLOUDS, Trigger},
 };
-use hypervisor_webhook::{engine::BUILT_IN_NAMES, host::contract::Severity, shipping::resource::AnnotationPolicy};
+use hypervisor_webhook::{contract::Severity, crd::AnnotationPolicy, engine::BUILT_IN_NAMES};
 use kube::CustomResourceExt;
 use serde_json::json;
 use testbed::tools;

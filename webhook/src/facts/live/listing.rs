@@ -1,6 +1,6 @@
 //! A copy of something that the account API lists. One task reads it, so any number of requests cost one reading.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use hypervisor_core::backoff::Backoff;
 use tokio::{
@@ -8,7 +8,8 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use crate::{facts::Listing, metrics::Metrics};
+use super::Metrics;
+use crate::facts::Listing;
 
 /// The oldest reading that a Service may be refused on.
 const RECENT: Duration = Duration::from_secs(2);
@@ -32,7 +33,7 @@ struct State<T> {
 }
 
 impl<T: Clone + PartialEq + Send + Sync + 'static> Cached<T> {
-    pub fn start<F>(name: &'static str, read: impl Fn() -> F + Send + 'static, metrics: Arc<Metrics>) -> Self
+    pub fn start<F>(name: &'static str, read: impl Fn() -> F + Send + 'static, metrics: Metrics) -> Self
     where
         F: Future<Output = Listing<T>> + Send,
     {

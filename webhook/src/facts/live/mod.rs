@@ -1,15 +1,14 @@
 //! Facts that a server keeps current.
 
+mod lease;
 mod listing;
+mod metrics;
 mod services;
 
 use std::{sync::Arc, time::Duration};
 
-use hypervisor_process::watch::{Event, Watcher};
-use k8s_openapi::api::{
-    coordination::v1::Lease,
-    core::v1::{Namespace, Service},
-};
+use hypervisor_process::watch::{Event, Monitor, Watcher};
+use k8s_openapi::api::core::v1::{Namespace, Service};
 use kube::{Api, Client, ResourceExt, core::PartialObjectMeta};
 use parking_lot::Mutex;
 use tokio::{
@@ -19,8 +18,9 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use self::listing::Cached;
-use super::{Account, Addresses, CONTROLLER_LEASE, Facts, Plans, acting_controller};
-use crate::{host::contract::Controller, metrics::Metrics};
+pub use self::metrics::Metrics;
+use super::{Account, Addresses, Facts, Plans};
+use crate::contract::Controller;
 
 const NAMESPACE_DEADLINE: Duration = Duration::from_millis(500);
 const NAMESPACE_PAUSE: Duration = Duration::from_secs(10);
@@ -37,7 +37,13 @@ pub struct LiveFacts {
 
 impl LiveFacts {
     /// Starts the tasks that follow the cluster and the account, and returns once the cluster has been read.
-    pub async fn start(fixed: Facts, account: Option<Account>, client: &Client, metrics: &Arc<Metrics>) -> Arc<Self> {
+    pub async fn start(
+        fixed: Facts,
+        account: Option<Account>,
+        client: &Client,
+        metrics: &Metrics,
+        watches: &Monitor,
+    ) -> Arc<Self> {
         let account = account.map(|account| {
             let again = account.clone();
             let addresses = move || {
@@ -59,11 +65,17 @@ impl LiveFacts {
             changes: watch::Sender::default(),
         });
         let [services, namespaces, lease] = [(); 3].map(|()| CancellationToken::new());
-        let all_services = Watcher::all::<Service>(client.clone(), &metrics.watches);
-        let all_namespaces = Watcher::all::<Namespace>(client.clone(), &metrics.watches);
+        let all_services = Watcher::all::<Service>(client.clone(), watches);
+        let all_namespaces = Watcher::all::<Namespace>(client.clone(), watches);
         tokio::spawn(services::keep_current(live.clone(), all_services, services.clone()));
         tokio::spawn(live.clone().follow_namespaces(all_namespaces, namespaces.clone()));
-        tokio::spawn(live.clone().follow_lease(client.clone(), metrics.clone(), lease.clone()));
+        tokio::spawn(lease::keep_current(
+            live.clone(),
+            client.clone(),
+            metrics.clone(),
+            watches.clone(),
+            lease.clone(),
+        ));
         let mut first_reading = live.snapshot();
         tokio::join!(
             services.cancelled(),
@@ -128,38 +140,6 @@ impl LiveFacts {
                     Event::Init | Event::Unreadable(_) | Event::Failed(_) => return,
                 }
                 self.changes.send_replace(());
-            })
-            .await;
-    }
-
-    async fn follow_lease(self: Arc<Self>, client: Client, metrics: Arc<Metrics>, read: CancellationToken) {
-        if self.fixed.controller == Controller::Stock {
-            metrics.stock_controller.set(1);
-            return read.cancel();
-        }
-        let (namespace, name) = CONTROLLER_LEASE;
-        let watcher = Watcher::namespaced::<Lease>(client, &metrics.watches, namespace).named(name);
-        watcher
-            .follow(|event| {
-                let controller = match event {
-                    Event::InitApply(lease) | Event::Apply(lease) => acting_controller(&lease),
-                    Event::InitDone(listing) if !listing.contains(namespace, name) => Controller::Unknown,
-                    Event::Delete { .. } => Controller::Unknown,
-                    Event::Init => return,
-                    // Policies are told what was last known, or that it is unknown. Neither is a reason to stay unready.
-                    Event::InitDone(_) | Event::Unreadable(_) | Event::Failed(_) => return read.cancel(),
-                };
-                if std::mem::replace(&mut *self.controller.lock(), controller) != controller {
-                    let acting = match controller {
-                        Controller::Ours => "ours",
-                        Controller::Stock => "stock",
-                        Controller::Unknown => "none",
-                    };
-                    tracing::info!(acting, "the controller's Lease changed hands");
-                    metrics.stock_controller.set((controller == Controller::Stock).into());
-                    self.changes.send_replace(());
-                }
-                read.cancel();
             })
             .await;
     }

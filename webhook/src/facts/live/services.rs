@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::LiveFacts;
 use crate::{
-    host::contract::Service,
+    contract::Service,
     service::{DecodeError, Manifest},
 };
 
@@ -18,11 +18,10 @@ pub(super) async fn keep_current(live: Arc<LiveFacts>, watcher: Watcher, read: C
         let changed = match event {
             Event::InitApply(Watched(service)) | Event::Apply(Watched(service)) => cluster.put_service(service),
             Event::InitDone(listing) => {
-                let gone = cluster.filter_services(|Service { namespace, name, .. }| {
-                    (!listing.contains(namespace, name)).then(|| (namespace.clone(), name.clone()))
-                });
-                for (namespace, name) in &gone {
-                    cluster.remove_service(namespace, name);
+                let mut gone = cluster.all_services();
+                gone.retain(|service| !listing.contains(&service.namespace, &service.name));
+                for service in &gone {
+                    cluster.remove_service(&service.namespace, &service.name);
                 }
                 read.cancel();
                 !gone.is_empty()

@@ -1,19 +1,20 @@
 //! `make bench`: each figure beside its baseline from the same run, as a Markdown table.
 //!
-//! Usage: `bench [PART]`, where the parts are `cpu`, `latency`, `memory`, `scale` and `check`.
+//! Usage: `bench [PART]`, where the parts are `cpu`, `latency`, `memory`, `tenants`, `scale` and `check`.
 
 mod admission_cpu;
 mod admission_latency;
 mod check;
 mod measure;
 mod scale;
+mod tenants;
 mod webhook_memory;
 
 use std::{env, process::ExitCode};
 
 use anyhow::{Result, ensure};
 
-const PARTS: [&str; 5] = ["cpu", "latency", "memory", "scale", "check"];
+const PARTS: [&str; 6] = ["cpu", "latency", "memory", "tenants", "scale", "check"];
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -34,6 +35,9 @@ async fn run() -> Result<()> {
     }
     if wanted("memory") {
         webhook_memory::run().await?;
+    }
+    if wanted("tenants") {
+        tenants::run().await?;
     }
     if wanted("scale") {
         scale::run().await?;

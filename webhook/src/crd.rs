@@ -2,12 +2,13 @@
 //! `kubectl explain` prints.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
-use kube::{CustomResource, core::Selector};
+use kube::{
+    CustomResource,
+    core::{ParseExpressionError, Selector},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-
-use crate::host::LoadError;
 
 /// The key of a module in its ConfigMap, unless the policy names another.
 pub const DEFAULT_MODULE_KEY: &str = "policy.wasm";
@@ -51,14 +52,21 @@ impl AnnotationPolicySpec {
     }
 
     /// Absent if every namespace is selected.
-    pub fn selector(&self) -> Result<Option<Selector>, LoadError> {
-        let selector = self.namespace_selector.clone().map(Selector::try_from).transpose();
-        Ok(selector.map_err(|error| LoadError::Selector(error.to_string()))?.filter(|selector| !selector.selects_all()))
+    pub fn selector(&self) -> Result<Option<Selector>, ParseExpressionError> {
+        let selector = self.namespace_selector.clone().map(Selector::try_from).transpose()?;
+        Ok(selector.filter(|selector| !selector.selects_all()))
     }
 }
 
+/// Atomic, so that a server-side apply replaces the settings whole. Nullable, because only `settings: null` makes a
+/// client-side apply remove settings that it did not write itself.
 fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+    schemars::json_schema!({
+        "type": "object",
+        "nullable": true,
+        "x-kubernetes-map-type": "atomic",
+        "x-kubernetes-preserve-unknown-fields": true,
+    })
 }
 
 /// What an error does. Enforce refuses the Service, Warn shows a warning, Audit only records it, and Disabled does
@@ -106,7 +114,7 @@ pub struct ModuleSource {
 pub struct ConfigMapSource {
     #[schemars(length(max = 253), regex(pattern = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
     pub name: String,
-    /// The key in binaryData.
+    /// The key in binaryData. A signature is under the same key with .sig added.
     #[serde(default = "default_module_key")]
     #[schemars(length(min = 1, max = 253))]
     pub key: String,
@@ -141,7 +149,7 @@ pub struct AnnotationPolicyStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// Ready is true when every live replica runs this generation. Outdated is true when the module replaces a built-in
-    /// that is newer.
+    /// that is newer. Failing is true when the policy gives no answer for any of the Services that exist.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -154,6 +162,12 @@ pub struct AnnotationPolicyStatus {
     /// The start of the digest, for tables.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub short_digest: Option<String>,
+    /// The trusted key that signed the running module, by its file's name and its fingerprint.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signed_by: Option<String>,
+    /// The newest version that any replica has run. A last good copy that the spec does not pin must match it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_good: Option<LastGood>,
     /// What each live replica of the webhook runs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replicas: Vec<ReplicaStatus>,
@@ -175,12 +189,21 @@ pub struct ReplicaStatus {
     pub version: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signed_by: Option<String>,
     /// The version of this replica's built-in of the same name, if that is newer than the module.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub newer_built_in: Option<String>,
     /// Why the observed generation is not in force.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<Problem>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct LastGood {
+    pub generation: i64,
+    /// The SHA-256 of its module.
+    pub digest: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -197,7 +220,10 @@ pub struct Audit {
     pub checked: i64,
     /// How many of them it would refuse under Enforce if they were created now.
     pub refused: i64,
-    /// The first few of those.
+    /// How many of those it gave no answer for, because it trapped or passed a limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed: Option<i64>,
+    /// The first few that it would refuse.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub examples: Vec<RefusedService>,
 }

@@ -10,7 +10,7 @@ use hypervisor_process::watch::{Event, Watcher};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
     Api, ResourceExt,
-    api::{ObjectMeta, Patch, PatchParams, PostParams},
+    api::{ObjectMeta, Patch, PatchParams},
 };
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
@@ -30,10 +30,16 @@ const BEAT: Duration = Duration::from_secs(5);
 /// Judged on the reader's clock alone, from when it last saw the annotation change.
 const SILENCE: Duration = Duration::from_secs(20);
 
-/// The names of the live replicas, this one's included.
-pub(super) type Members = watch::Receiver<BTreeSet<String>>;
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Members {
+    /// The live replicas, this one included.
+    pub names: BTreeSet<String>,
+    /// Whether this replica's last heartbeat was written. If not, `names` may lack replicas, and the others may take
+    /// this one for dead.
+    pub is_current: bool,
+}
 
-pub(super) struct Roll {
+pub(super) struct Membership {
     shared: Arc<Shared>,
     beating: AbortOnDropHandle<()>,
 }
@@ -43,16 +49,16 @@ struct Shared {
     name: String,
     /// Each annotation's value, and since when it has had it.
     seen: Mutex<HashMap<String, (String, Instant)>>,
-    members: watch::Sender<BTreeSet<String>>,
+    members: watch::Sender<Members>,
 }
 
-impl Roll {
+impl Membership {
     pub async fn join(context: &Context) -> Self {
         let shared = Arc::new(Shared {
             api: Api::namespaced(context.client.clone(), &context.namespace),
             name: context.replica.clone(),
             seen: Mutex::default(),
-            members: watch::Sender::new([context.replica.clone()].into()),
+            members: watch::Sender::new(Members { names: [context.replica.clone()].into(), is_current: false }),
         });
         let mut last = shared.beat(None).await;
         let this = shared.clone();
@@ -75,7 +81,7 @@ impl Roll {
         Self { shared, beating: AbortOnDropHandle::new(beating) }
     }
 
-    pub fn members(&self) -> Members {
+    pub fn members(&self) -> watch::Receiver<Members> {
         self.shared.members.subscribe()
     }
 
@@ -103,10 +109,12 @@ impl Shared {
                     self.seen.lock().clear();
                 }
                 self.read(&lease);
+                self.set_current(true);
                 return None;
             }
             Err(error) => error,
         };
+        self.set_current(false);
         if last.as_ref() != Some(&error) {
             tracing::warn!(%error, "cannot tell the other replicas of this one; a policy's status may leave it out");
         }
@@ -120,10 +128,9 @@ impl Shared {
             written => return written,
         }
         let empty = Lease { metadata: ObjectMeta { name: Some(LEASE.into()), ..ObjectMeta::default() }, spec: None };
-        match call(self.api.create(&PostParams::default(), &empty)).await {
-            Err(error) if !error.is_conflict() => Err(error),
-            _ => call(self.api.patch(LEASE, &params, &patch)).await,
-        }
+        // RBAC can limit a create to one name only if it is made by an apply.
+        call(self.api.patch(LEASE, &PatchParams::apply("hypervisor-webhook"), &Patch::Apply(empty))).await?;
+        call(self.api.patch(LEASE, &params, &patch)).await
     }
 
     fn read(&self, lease: &Lease) {
@@ -135,7 +142,11 @@ impl Shared {
         }
         let names = seen.values().filter_map(|(value, _)| Some(value.rsplit_once(' ')?.0.to_owned()));
         let now: BTreeSet<_> = names.chain([self.name.clone()]).collect();
-        self.members.send_if_modified(|members| std::mem::replace(members, now) != *members);
+        self.members.send_if_modified(|members| std::mem::replace(&mut members.names, now) != members.names);
+    }
+
+    fn set_current(&self, is_current: bool) {
+        self.members.send_if_modified(|members| std::mem::replace(&mut members.is_current, is_current) != is_current);
     }
 
     /// A pod's name can be longer than a key may be.

@@ -6,7 +6,7 @@ pub use self::generated::hypervisor::policy::{
     lookup::{Controller, OwnedAddress, Ownership, PlanAvailability, SpecOptions},
     types::{Code, Finding, Metadata, Operation, Pairs, Port, Service, Severity, Span, Subject, TargetPort},
 };
-pub(super) use self::generated::{
+pub(crate) use self::generated::{
     Policy, PolicyPre,
     hypervisor::policy::{lookup, types},
 };
@@ -23,7 +23,7 @@ mod generated {
 /// The contract's `request`, borrowed, so that one decoded Service serves every policy without a copy.
 #[derive(ComponentType, Lower)]
 #[component(record)]
-pub(super) struct RequestRef<'a> {
+pub(crate) struct RequestRef<'a> {
     pub operation: Operation,
     pub service: &'a Service,
     #[component(name = "old-service")]
