@@ -63,6 +63,8 @@ controller:
   replicas: 1
   # How often each load balancer is read back and repaired.
   resyncPeriod: 5m
+  # How often everything is sent again, to repair changes that the panel does not show; 0 is never.
+  resendPeriod: 1h
   # Calls to the panel per second; 0 is unlimited.
   panelQPS: 50
   panelTimeout: 30s

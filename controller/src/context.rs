@@ -1,8 +1,9 @@
 //! What the Node and load balancer controllers share.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use hypervisor_annotations::{Annotations, Defaults, Prefixes};
+use hypervisor_annotations::{Defaults, Prefixes};
+use hypervisor_core::queue::Priority;
 use hypervisor_panel::{AccountApi, ClientOptions, CloudConfig, ConfigError, ControllerApi};
 use prometheus_client::registry::Registry;
 
@@ -11,13 +12,12 @@ use crate::election::Term;
 use crate::events::Events;
 use crate::flags::Flags;
 use crate::metrics::Metrics;
-use crate::queue::Priority;
 
 pub struct Context {
     pub flags: Flags,
     pub config: CloudConfig,
-    pub prefixes: Prefixes,
-    pub defaults: Defaults,
+    /// What the decisions about load balancers depend on.
+    pub balancing: Arc<hypervisor_core::Config>,
     pub cluster: Cluster,
     pub panel: Panel,
     pub nodes: Cache<Node>,
@@ -40,11 +40,11 @@ impl Context {
         let cluster = Cluster::connect(&flags).await?;
         cluster.watches.register(registry);
         let (events, sending) = Events::new(cluster.client.clone());
+        let balancing = balancing(&config, &flags);
         let context = Self {
-            prefixes: Prefixes::new(&config.annotation_prefix),
-            defaults: Defaults { base: config.defaults.clone(), classes: config.classes.clone() },
             nodes: Cache::default(),
-            services: Cache::default(),
+            services: service_cache(balancing.clone()),
+            balancing,
             term: OnceLock::new(),
             metrics: Metrics::register(registry),
             flags,
@@ -62,20 +62,29 @@ impl Context {
         self.services.list(&self.cluster, &Scope::default(), |_| {}).await
     }
 
-    pub fn annotations<'a>(&'a self, service: &'a Service) -> Annotations<'a> {
-        Annotations::read(&service.spec, &self.prefixes, &self.defaults)
-    }
-
-    pub fn epoch(&self) -> Option<&str> {
-        self.term.get().map(|term| term.epoch.as_str())
-    }
-
     /// Never returns once the term is over, which leaves the election to end the process.
     pub async fn while_leading(&self) {
         if self.term.get().is_some_and(Term::is_over) {
             std::future::pending::<()>().await;
         }
     }
+}
+
+pub fn balancing(config: &CloudConfig, flags: &Flags) -> Arc<hypervisor_core::Config> {
+    Arc::new(hypervisor_core::Config {
+        class: flags.load_balancer_class.clone(),
+        prefixes: Prefixes::new(&config.annotation_prefix),
+        defaults: Defaults { base: config.defaults.clone(), classes: config.classes.clone() },
+        tls_secrets: flags.tls_secrets,
+        has_account: config.account_token.is_some(),
+        panel_timeout: flags.pace.panel_timeout,
+        resync_period: flags.pace.resync_period,
+        resend_period: Some(flags.pace.resend_period).filter(|period| !period.is_zero()),
+    })
+}
+
+pub fn service_cache(config: Arc<hypervisor_core::Config>) -> Cache<Service> {
+    Cache::trimming(move |service| hypervisor_core::trim(service, &config))
 }
 
 /// The panel's two APIs.
@@ -94,7 +103,9 @@ impl Panel {
     /// Clients whose calls wait for the rate limit with this priority.
     pub fn lane(&self, priority: Priority) -> Self {
         self.with_priority(match priority {
+            Priority::Weights => hypervisor_panel::Priority::Weights,
             Priority::Edit => hypervisor_panel::Priority::Interactive,
+            Priority::Hosts => hypervisor_panel::Priority::Nodes,
             Priority::Normal | Priority::Background => hypervisor_panel::Priority::Background,
         })
     }

@@ -3,7 +3,12 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 
+use hypervisor_annotations::{Annotations, Defaults, codes};
+use hypervisor_core::service::{LOAD_BALANCER_READY, TRAFFIC_SPLIT_READY};
+use hypervisor_core::text::printable;
+use hypervisor_core::{Config, unconfigured_prefix};
 use hypervisor_panel::controller::{LoadBalancer, PROVIDER_ID_PREFIX};
 use hypervisor_panel::{AccountApi, CloudConfig, ControllerApi};
 use jiff::{SignedDuration, Timestamp};
@@ -12,7 +17,7 @@ use kube::api::{Api, PostParams};
 use serde_json::json;
 
 use crate::cluster::{CALL_LIMIT, Cache, Cluster, Node, Object, Scope, Service, within};
-use crate::context::Panel;
+use crate::context::{Panel, balancing, service_cache};
 use crate::election::{Election, is_foreign};
 use crate::flags::Flags;
 use crate::metrics::Metrics;
@@ -30,11 +35,11 @@ pub async fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
         report.rights(cluster, flags).await;
         report.lease(cluster, flags).await;
     }
-    if let Some(panel) = &panel {
+    if let Some((panel, config)) = &panel {
         report.reach(&panel.api).await;
         if let Some(cluster) = &cluster {
             report.instances(cluster, &panel.api).await;
-            report.load_balancers(cluster, &panel.api, &flags.load_balancer_class).await;
+            report.load_balancers(cluster, &panel.api, config).await;
         }
         match &panel.account {
             Some(account) => report.account(account).await,
@@ -60,7 +65,7 @@ struct Report {
 }
 
 impl Report {
-    fn config(&mut self, flags: &Flags) -> Option<Panel> {
+    fn config(&mut self, flags: &Flags) -> Option<(Panel, Arc<Config>)> {
         let config =
             self.check("cloud config", CloudConfig::load(flags.cloud_config.as_deref()), |_| "readable".into())?;
         self.hidden.extend(config.api_url.as_ref().map(|url| (url.authority().to_owned(), "PANEL")));
@@ -68,10 +73,30 @@ impl Report {
         for warning in &config.warnings {
             self.add(Grade::Warn, "cloud config", warning);
         }
+        let balancing = balancing(&config, flags);
+        self.defaults(&balancing);
         let panel = Panel::new(&config, flags, hypervisor_panel::Metrics::default());
         let panel = self.check("credentials", panel, |_| "readable".into())?;
         self.expiry("controller token", panel.api.token_expiry());
-        Some(panel)
+        Some((panel, balancing))
+    }
+
+    /// Reads each section of defaults as if a Service had written it. An unknown key may be one of a newer panel.
+    fn defaults(&mut self, config: &Config) {
+        let classes = config.defaults.classes.iter().map(|(name, keys)| (format!("class {name}"), keys));
+        for (subject, keys) in std::iter::once(("defaults".to_owned(), &config.defaults.base)).chain(classes) {
+            let mut service = hypervisor_annotations::Service::load_balancer("default", "any");
+            service.annotations =
+                keys.iter().map(|(key, value)| (format!("{}{key}", config.prefixes.own), value.clone())).collect();
+            let classes = Defaults { classes: config.defaults.classes.clone(), ..Defaults::default() };
+            let annotations = Annotations::read(&service, &config.prefixes, &classes);
+            let findings =
+                annotations.entries().flat_map(|entry| entry.findings().to_vec()).chain(annotations.conflicts());
+            for finding in findings {
+                let is_fatal = finding.is_error() && finding.code != codes::UNKNOWN_KEY.name;
+                self.add(if is_fatal { Grade::Fail } else { Grade::Warn }, &subject, finding);
+            }
+        }
     }
 
     fn expiry(&mut self, token: &str, expiry: Option<Timestamp>) {
@@ -89,31 +114,39 @@ impl Report {
     }
 
     async fn rights(&mut self, cluster: &Cluster, flags: &Flags) {
-        let needed = [
-            ("", "nodes", "get list watch patch delete"),
-            ("", "nodes/status", "patch"),
-            ("", "services", "list watch"),
-            ("", "services/status", "patch"),
-            ("discovery.k8s.io", "endpointslices", "list"),
-            ("events.k8s.io", "events", "create patch"),
-            ("", "secrets", if flags.tls_secrets { "list watch" } else { "" }),
-            ("coordination.k8s.io", "leases", if flags.election.enabled { "get create update" } else { "" }),
+        // The group, the resource, the verbs, and the namespace or nothing for all of them.
+        let mut needed = vec![
+            ("", "nodes", "get list watch patch delete", ""),
+            ("", "nodes/status", "patch", ""),
+            ("", "services", "list watch", ""),
+            ("", "services/status", "patch", ""),
+            ("discovery.k8s.io", "endpointslices", "list", ""),
+            ("events.k8s.io", "events", "create patch", ""),
         ];
+        if flags.tls_secrets && flags.tls_secrets_namespace.is_empty() {
+            needed.push(("", "secrets", "list watch", ""));
+        }
+        needed.extend(
+            flags.tls_secrets_namespace.iter().map(|namespace| ("", "secrets", "list watch", namespace.as_str())),
+        );
+        if flags.election.enabled {
+            needed.push(("coordination.k8s.io", "leases", "get create update", &flags.election.lease_namespace));
+        }
         let api = Api::<SelfSubjectAccessReview>::all(cluster.client.clone());
         let mut lacking = Vec::new();
-        for (group, path, verbs) in needed {
+        for (group, path, verbs, namespace) in needed {
             let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
             for verb in verbs.split_whitespace() {
-                let mut asked = json!({"group": group, "resource": resource, "subresource": subresource, "verb": verb});
+                let mut asked = json!({"group": group, "resource": resource, "subresource": subresource, "verb": verb, "namespace": namespace});
                 if resource == "leases" {
-                    (asked["namespace"], asked["name"]) =
-                        (json!(flags.election.lease_namespace), json!(flags.election.lease_name));
+                    asked["name"] = json!(flags.election.lease_name);
                 }
                 // A review is a question: the API server stores nothing.
                 let review = serde_json::from_value(json!({"spec": {"resourceAttributes": asked}})).unwrap_or_default();
                 match within(CALL_LIMIT, "review our rights", api.create(&PostParams::default(), &review)).await {
                     Ok(answer) if answer.status.as_ref().is_some_and(|status| status.allowed) => {}
-                    Ok(_) => lacking.push(format!("{verb} {path}")),
+                    Ok(_) if namespace.is_empty() => lacking.push(format!("{verb} {path}")),
+                    Ok(_) => lacking.push(format!("{verb} {path} in {namespace}")),
                     Err(error) => return self.add(Grade::Fail, "RBAC", error),
                 }
             }
@@ -159,7 +192,7 @@ impl Report {
     }
 
     async fn instances(&mut self, cluster: &Cluster, api: &ControllerApi) {
-        for node in self.list::<Node>(cluster).await.all() {
+        for node in self.list(cluster, Cache::<Node>::default()).await.all() {
             let subject = format!("Node {}", node.id.name);
             let Some(id) = node.provider_id.as_deref().filter(|id| id.starts_with(PROVIDER_ID_PREFIX)) else {
                 self.add(Grade::Warn, &subject, format!("has no provider ID of the form {PROVIDER_ID_PREFIX}UUID"));
@@ -185,11 +218,16 @@ impl Report {
         }
     }
 
-    async fn load_balancers(&mut self, cluster: &Cluster, api: &ControllerApi, class: &str) {
-        for service in
-            self.list::<Service>(cluster).await.all().iter().filter(|service| service.spec.is_served_by(class))
-        {
+    async fn load_balancers(&mut self, cluster: &Cluster, api: &ControllerApi, config: &Arc<Config>) {
+        for service in self.list(cluster, service_cache(config.clone())).await.all() {
             let subject = format!("Service {}/{}", service.id.namespace, service.id.name);
+            self.conditions(&subject, &service);
+            if !service.spec.is_served_by(&config.class) {
+                continue;
+            }
+            if let Some(problem) = unconfigured_prefix(&service, config) {
+                self.add(Grade::Fail, &subject, problem);
+            }
             match api.load_balancer(&service.id.uid).await {
                 Ok(LoadBalancer { status, .. }) if !STATUSES.contains(&status.to_ascii_lowercase().as_str()) => {
                     self.add(
@@ -215,6 +253,21 @@ impl Report {
         }
     }
 
+    fn conditions(&mut self, subject: &str, service: &Service) {
+        let status = &service.status;
+        let conditions =
+            [(LOAD_BALANCER_READY, &status.load_balancer_ready), (TRAFFIC_SPLIT_READY, &status.traffic_split_ready)];
+        for (kind, condition) in conditions {
+            if let Some(own) = condition.as_ref().filter(|own| !own.is_true() && status.record.is_some()) {
+                self.add(
+                    Grade::Warn,
+                    subject,
+                    format!("{kind} is {}, {}: {}", own.status.as_str(), own.reason, own.message),
+                );
+            }
+        }
+    }
+
     async fn account(&mut self, account: &AccountApi) {
         self.expiry("account token", account.token_expiry());
         self.check("account's plans", account.plans().await, |rows| format!("{} listed", rows.len()));
@@ -226,8 +279,7 @@ impl Report {
         }
     }
 
-    async fn list<T: Object>(&mut self, cluster: &Cluster) -> Cache<T> {
-        let cache = Cache::default();
+    async fn list<T: Object>(&mut self, cluster: &Cluster, cache: Cache<T>) -> Cache<T> {
         if let Err(error) = cache.list(cluster, &Scope::default(), |_| {}).await {
             self.add(Grade::Fail, "API server", error);
         }
@@ -261,7 +313,7 @@ impl Report {
     }
 
     fn add(&mut self, grade: Grade, subject: &str, finding: impl Display) {
-        self.lines.push((grade, format!("{subject}: {finding}")));
+        self.lines.push((grade, printable(&format!("{subject}: {finding}"), 4096)));
     }
 
     fn count(&self, grade: Grade) -> usize {

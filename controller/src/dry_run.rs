@@ -10,7 +10,7 @@ use crate::election::Election;
 use crate::nodes::Nodes;
 use crate::problem::Problem;
 
-/// Fails if some object could not be planned for.
+/// Fails if it cannot tell what would happen to some object.
 pub async fn run(context: &Arc<Context>, election: Option<Election>) -> anyhow::Result<ExitCode> {
     if let Some(mut election) = election {
         election.observe().await?;
@@ -26,6 +26,10 @@ pub async fn run(context: &Arc<Context>, election: Option<Election>) -> anyhow::
         if let Some(preview) = balancers.preview(&service).await {
             tally.print(&format!("Service {}/{}", service.id.namespace, service.id.name), preview)?;
         }
+    }
+    for object in context.nodes.unreadable().into_iter().chain(context.services.unreadable()) {
+        let problem = Problem::new("Unreadable", format!("it cannot be decoded: {}", object.cause));
+        tally.print(&object.name.to_string(), Err(problem))?;
     }
     let Tally { unchanged, listed, unknown } = tally;
     writeln!(

@@ -9,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
@@ -16,8 +17,8 @@ use crate::cluster::{ApiError, within};
 use crate::flags::ElectionFlags;
 use crate::metrics::Metrics;
 
-/// Names an unbroken run of our own leaders. A record from another epoch says nothing of what the panel now holds.
-/// It is written together with the takeover, so no crash can lose the news that somebody else has led.
+/// Names a run of our own leaders, each of which released the Lease to the next. A record from another epoch says nothing
+/// sure of what the panel now holds. It is written together with the takeover, so no crash can lose that news.
 const EPOCH: &str = "lb.hypervisor.io/epoch";
 
 /// `leaseTransitions` at our last takeover. It gives away a foreign leader who has since released the Lease.
@@ -35,11 +36,33 @@ pub struct Election {
 /// The right to write.
 #[derive(Clone)]
 pub struct Term {
-    pub epoch: String,
+    /// Whether one of our own leaders still held the Lease. It has crashed, or etcd has been restored.
+    pub is_recovery: bool,
+    /// Is told when the Lease turns out to be older than we left it, which only a restore of etcd does.
+    pub restored: Arc<Notify>,
+    epoch: Arc<Mutex<String>>,
     ends: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Term {
+    fn new(epoch: String, ends: Option<Instant>) -> Self {
+        Self {
+            is_recovery: false,
+            restored: Arc::default(),
+            epoch: Arc::new(Mutex::new(epoch)),
+            ends: Arc::new(Mutex::new(ends)),
+        }
+    }
+
+    pub fn epoch(&self) -> String {
+        self.epoch.lock().clone()
+    }
+
+    /// The Lease gets it when it is next renewed or released.
+    pub fn set_epoch(&self, epoch: String) {
+        *self.epoch.lock() = epoch;
+    }
+
     /// A process that was frozen may resume in the middle of a pass, before the election has had its turn.
     pub fn is_over(&self) -> bool {
         self.ends.lock().is_some_and(|end| end <= Instant::now())
@@ -85,9 +108,9 @@ impl Election {
         self.seen.as_ref().map(|(lease, _)| holder(lease)).filter(|holder| !holder.is_empty())
     }
 
-    /// The term that a takeover would start, for a dry run.
+    /// The term that a takeover would start, for a dry run. A leader of ours is taken to release the Lease.
     pub fn prospect(&self) -> Term {
-        Term { epoch: next_epoch(self.seen.as_ref().map(|(lease, _)| lease)), ends: Arc::default() }
+        Term::new(self.seen.as_ref().and_then(|(lease, _)| own_epoch(lease)).unwrap_or_else(new_epoch), None)
     }
 
     /// Waits until this process leads. `standing_by` is called whenever another is found to.
@@ -95,7 +118,7 @@ impl Election {
         loop {
             match self.try_acquire().await {
                 Ok(Some(term)) => {
-                    info!(identity = self.identity, epoch = term.epoch, "leading");
+                    info!(identity = self.identity, epoch = term.epoch(), "leading");
                     self.metrics.foreign_leader.set(0);
                     return term;
                 }
@@ -121,6 +144,7 @@ impl Election {
 
         let old = self.seen.as_ref().map(|(lease, _)| lease);
         let (epoch, transitions) = (next_epoch(old), old.map_or(0, |old| transitions(old).saturating_add(1)));
+        let is_recovery = old.is_some_and(|old| holder(old).starts_with(LEASE_IDENTITY_PREFIX));
         let mut lease = old.cloned().unwrap_or_else(|| Lease {
             metadata: ObjectMeta { name: Some(self.flags.lease_name.clone()), ..ObjectMeta::default() },
             spec: None,
@@ -137,7 +161,7 @@ impl Election {
         });
         let ends = Instant::now() + self.flags.renew_deadline;
         self.write(lease).await?;
-        Ok(Some(Term { epoch, ends: Arc::new(Mutex::new(Some(ends))) }))
+        Ok(Some(Term { is_recovery, ..Term::new(epoch, Some(ends)) }))
     }
 
     /// Renews the Lease for as long as that works.
@@ -147,7 +171,7 @@ impl Election {
             let attempt = async {
                 sleep(self.flags.retry_period).await;
                 // Counted from before the call, which is no later than when a candidate can see its effect.
-                (Instant::now(), self.renew().await)
+                (Instant::now(), self.edit_own(Some(term), |spec| spec.renew_time = Some(now())).await)
             };
             match timeout_at(ends, attempt).await {
                 Ok((started, Ok(true))) if started < ends => {
@@ -163,34 +187,38 @@ impl Election {
     }
 
     /// Frees the Lease for the next candidate. Nothing may be writing any more.
-    pub async fn release(&mut self) {
+    pub async fn release(&mut self, term: Option<&Term>) {
         let free = |spec: &mut LeaseSpec| {
             (spec.holder_identity, spec.lease_duration_seconds) = (Some(String::new()), Some(1));
         };
-        match self.edit_own(free).await {
+        match self.edit_own(term, free).await {
             Ok(true) => info!("released the Lease"),
             Ok(false) => {}
             Err(error) => warn!(%error, "cannot release the Lease; the next leader will wait for it to expire"),
         }
     }
 
-    async fn renew(&mut self) -> Result<bool, ApiError> {
-        self.edit_own(|spec| spec.renew_time = Some(now())).await
-    }
-
     /// Edits the Lease if it is ours, and says whether it was.
-    async fn edit_own(&mut self, edit: impl Fn(&mut LeaseSpec)) -> Result<bool, ApiError> {
+    async fn edit_own(&mut self, term: Option<&Term>, edit: impl Fn(&mut LeaseSpec)) -> Result<bool, ApiError> {
         let mut reread = false;
         loop {
             let Some((mut lease, _)) = self.seen.clone().filter(|(lease, _)| holder(lease) == self.identity) else {
                 return Ok(false);
             };
+            let renewed = renew_time(&lease);
+            if let Some(term) = term {
+                lease.annotations_mut().insert(EPOCH.into(), term.epoch());
+            }
             edit(lease.spec.get_or_insert_default());
             match self.write(lease).await {
                 Err(error) if !reread && (error.is_conflict() || error.is_not_found()) => self.observe().await?,
                 result => return result.map(|()| true),
             }
             reread = true;
+            let is_older = self.seen.as_ref().is_some_and(|(stored, _)| renew_time(stored) < renewed);
+            if is_older && let Some(term) = term {
+                term.restored.notify_one();
+            }
         }
     }
 
@@ -206,13 +234,27 @@ impl Election {
     }
 }
 
-/// The epoch goes on only if nobody but us has led since it began.
+/// The epoch goes on only if the last leader was ours and released the Lease. One that is still held tells of a crash,
+/// or of a restore of etcd, whose snapshot has it held.
 fn next_epoch(lease: Option<&Lease>) -> String {
-    lease
-        .filter(|lease| !is_foreign(holder(lease)))
-        .filter(|lease| lease.annotations().get(TRANSITIONS) == Some(&transitions(lease).to_string()))
-        .and_then(|lease| lease.annotations().get(EPOCH).cloned())
-        .unwrap_or_else(|| format!("{:08x}", fastrand::u32(..)))
+    lease.filter(|lease| holder(lease).is_empty()).and_then(own_epoch).unwrap_or_else(new_epoch)
+}
+
+/// The Lease's epoch, if nobody but us has led since it began.
+fn own_epoch(lease: &Lease) -> Option<String> {
+    let is_unbroken = lease.annotations().get(TRANSITIONS) == Some(&transitions(lease).to_string());
+    if is_foreign(holder(lease)) || !is_unbroken {
+        return None;
+    }
+    lease.annotations().get(EPOCH).cloned()
+}
+
+pub fn new_epoch() -> String {
+    format!("{:08x}", fastrand::u32(..))
+}
+
+fn renew_time(lease: &Lease) -> Option<jiff::Timestamp> {
+    Some(lease.spec.as_ref()?.renew_time.as_ref()?.0)
 }
 
 fn holder(lease: &Lease) -> &str {
@@ -236,9 +278,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_epoch_changes_whenever_a_foreign_controller_may_have_led() {
+    fn the_epoch_goes_on_only_after_a_clean_release_by_one_of_ours() {
         for (case, holder, transitions, goes_on) in [
-            ("one of ours crashed", "hypervisor-ccm/a_1", 3, true),
+            ("one of ours crashed", "hypervisor-ccm/a_1", 3, false),
             ("one of ours released it", "", 3, true),
             ("the stock controller holds it", "node-1_2", 4, false),
             ("it was handed over by hand", "node-1_2", 3, false),

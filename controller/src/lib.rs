@@ -1,7 +1,7 @@
 //! The cloud controller manager for the Hypervisor panel.
 //!
-//! [`run`] starts two controllers once it leads: one for Nodes and one for load balancers. Each parses what the
-//! cluster and the panel show, plans steps with no I/O, and applies them.
+//! [`run`] starts two controllers once it leads: one for Nodes and one for load balancers. The decisions
+//! about load balancers are all in [`hypervisor_core`], and this crate performs them.
 
 mod balancer;
 mod cluster;
@@ -16,7 +16,6 @@ mod nodes;
 mod problem;
 mod queue;
 mod run;
-mod witness;
 
 pub use flags::Flags;
 pub use run::run;

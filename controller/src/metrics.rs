@@ -1,14 +1,20 @@
 //! The controller's Prometheus metrics. Those of panel calls belong to the panel client.
 
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use hypervisor_core::queue::Requeue;
+use hypervisor_core::service::{Condition, ConditionStatus, Status};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::queue::Next;
+use crate::balancer::Balancers;
 
 type Label = [(&'static str, &'static str); 1];
 
@@ -19,9 +25,7 @@ pub struct Metrics {
     pub services: QueueMetrics,
     pub nodes: QueueMetrics,
     pub drift_repairs: Family<Label, Counter>,
-    pub load_balancers: Readiness,
-    pub traffic_splits: Readiness,
-    pub orphans: Family<[(&'static str, String); 3], Gauge>,
+    pub balancers: BalancerMetrics,
     pub uninitialized_nodes: Gauge,
     pub unwitnessed: Counter,
 }
@@ -37,9 +41,7 @@ impl Metrics {
         registry.register("leader", "1 while this process leads", this.leader);
         registry.register("foreign_leader", "1 while another kind of controller holds the Lease", this.foreign_leader);
         registry.register("drift_repairs", "Changes made in the panel that were undone", this.drift_repairs);
-        registry.register("load_balancers", "Services by their LoadBalancerReady condition", this.load_balancers.0);
-        registry.register("traffic_splits", "Services by their TrafficSplitReady condition", this.traffic_splits.0);
-        registry.register("orphaned_load_balancer", "1 for each load balancer whose Service is gone", this.orphans);
+        registry.register_collector(Box::new(this.balancers));
         registry.register("uninitialized_nodes", "Nodes that still have the taint", this.uninitialized_nodes);
         registry.register("unwitnessed_not_found", "Replies of 404 that were not believed", this.unwitnessed);
 
@@ -63,17 +65,46 @@ fn seconds() -> Histogram {
     Histogram::new(exponential_buckets(0.005, 3.0, 10))
 }
 
-/// A count of Services by the status of one condition.
-#[derive(Clone, Default)]
-pub struct Readiness(Family<Label, Gauge>);
+/// The state of the load balancers. It is read at each scrape, so it cannot fall out of step.
+#[derive(Clone, Debug, Default)]
+pub struct BalancerMetrics(Arc<OnceLock<Weak<Balancers>>>);
 
-impl Readiness {
-    /// Moves one Service from one count to another. `None` is in neither.
-    pub fn shift(&self, from: Option<bool>, to: Option<bool>) {
-        for (ready, label) in [(true, "true"), (false, "false")] {
-            let change = i64::from(to == Some(ready)) - i64::from(from == Some(ready));
-            self.0.get_or_create(&[("ready", label)]).inc_by(change);
+impl BalancerMetrics {
+    pub fn observe(&self, balancers: &Arc<Balancers>) {
+        self.0.set(Arc::downgrade(balancers)).ok();
+    }
+}
+
+impl Collector for BalancerMetrics {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
+        type Pick = fn(&Status) -> Option<&Condition>;
+        let conditions: [(_, _, Pick); 2] = [
+            ("load_balancers", "Services by their LoadBalancerReady condition.", |own| {
+                own.load_balancer_ready.as_ref()
+            }),
+            ("traffic_splits", "Services by their TrafficSplitReady condition.", |own| {
+                own.traffic_split_ready.as_ref()
+            }),
+        ];
+        let balancers = self.0.get().and_then(Weak::upgrade);
+        let services = balancers.as_deref().map(Balancers::services).unwrap_or_default();
+        for (name, help, pick) in conditions {
+            let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            for status in [ConditionStatus::True, ConditionStatus::False, ConditionStatus::Unknown] {
+                let count =
+                    services.iter().filter_map(|own| pick(&own.status)).filter(|own| own.status == status).count();
+                let labels = [("ready", status.as_str().to_ascii_lowercase())];
+                family.encode_family(&labels)?.encode_gauge(&i64::try_from(count).unwrap_or(i64::MAX))?;
+            }
         }
+
+        let help = "1 for each load balancer whose Service is gone.";
+        let mut family = encoder.encode_descriptor("orphaned_load_balancer", help, None, MetricType::Gauge)?;
+        for key in balancers.as_deref().map(Balancers::orphans).unwrap_or_default() {
+            let labels = [("namespace", key.namespace), ("name", key.name), ("uid", key.uid)];
+            family.encode_family(&labels)?.encode_gauge(&1_i64)?;
+        }
+        Ok(())
     }
 }
 
@@ -95,12 +126,12 @@ impl QueueMetrics {
         self.depth.set(depth.try_into().unwrap_or(i64::MAX));
     }
 
-    pub fn observe(&self, next: Next, took: Duration) {
+    pub fn observe(&self, requeue: Requeue, took: Duration) {
         let [success, waiting, error] = &self.results;
-        match next {
-            Next::Resync(_) | Next::Never => success.inc(),
-            Next::Poll(_) => waiting.inc(),
-            Next::Retry => error.inc(),
+        match requeue {
+            Requeue::Resync(_) | Requeue::Never => success.inc(),
+            Requeue::Poll(_) => waiting.inc(),
+            Requeue::Retry | Requeue::RetryAfter(_) => error.inc(),
         };
         self.duration.observe(took.as_secs_f64());
     }

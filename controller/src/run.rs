@@ -8,7 +8,7 @@ use hypervisor_process::health::{Gate, Health};
 use hypervisor_process::shutdown::{self, CancellationToken};
 use prometheus_client::registry::Registry;
 use tokio::time::{sleep, timeout};
-use tracing::info;
+use tracing::{info, warn};
 
 use crate::balancer::Balancers;
 use crate::cluster::{Change, Node, Scope};
@@ -67,10 +67,10 @@ async fn lead_when_elected(
         tokio::select! {
             biased;
             lost = election.hold(&term) => return Err(lost.into()),
-            () = lead(context, ready, stop) => {}
+            () = lead(context.clone(), ready, stop) => {}
         }
     }
-    election.release().await;
+    election.release(context.term.get()).await;
     Ok(())
 }
 
@@ -78,6 +78,7 @@ async fn lead_when_elected(
 async fn lead(context: Arc<Context>, ready: &Gate, stop: &CancellationToken) {
     context.metrics.leader.set(1);
     let (nodes, balancers) = (Nodes::new(context.clone()), Balancers::new(context.clone()));
+    context.metrics.balancers.observe(&balancers);
     let (cluster, all) = (&context.cluster, Scope::default());
     let node_changed = |change: Change<Node>| {
         nodes.changed(&change);
@@ -90,6 +91,14 @@ async fn lead(context: Arc<Context>, ready: &Gate, stop: &CancellationToken) {
         info!("running the controllers");
         tokio::join!(nodes.run(stop), balancers.run(stop));
     };
+    let restores = async {
+        let Some(term) = context.term.get() else { return std::future::pending().await };
+        loop {
+            term.restored.notified().await;
+            warn!("the Lease is older than we left it, so everything is sent again");
+            balancers.start_epoch();
+        }
+    };
     let overdue = async {
         stop.cancelled().await;
         sleep(GRACE).await;
@@ -98,6 +107,7 @@ async fn lead(context: Arc<Context>, ready: &Gate, stop: &CancellationToken) {
         () = context.nodes.follow(cluster, &all, node_changed) => {}
         () = context.services.follow(cluster, &all, |change| balancers.service_changed(&change)) => {}
         () = work => {}
+        () = restores => {}
         () = overdue => {}
     }
     context.metrics.leader.set(0);

@@ -3,6 +3,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use hypervisor_core::Record;
+use hypervisor_core::service::APPLIED;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
@@ -13,7 +15,6 @@ use crate::{
 };
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-const APPLIED_CONDITION: &str = "lb.hypervisor.io/Applied";
 
 /// A change to a Service that is to be judged.
 #[derive(Clone, Debug)]
@@ -157,13 +158,6 @@ struct Condition {
     message: Option<String>,
 }
 
-/// The parts of the controller's record that every version of it has.
-#[derive(Default, Deserialize)]
-struct AppliedRecord {
-    id: Option<IgnoredAny>,
-    fixed: Option<Strings>,
-}
-
 impl Manifest {
     /// Leaves [`Object::json`] empty.
     pub fn decode(self, namespace: &str) -> Result<Object, DecodeError> {
@@ -171,9 +165,9 @@ impl Manifest {
         let spec = self.spec.unwrap_or_default();
         let status = self.status.unwrap_or_default();
 
-        let record: AppliedRecord = (status.conditions.iter().flatten())
-            .find(|condition| condition.r#type.as_deref() == Some(APPLIED_CONDITION))
-            .and_then(|condition| serde_json::from_str(condition.message.as_deref()?).ok())
+        let record = (status.conditions.iter().flatten())
+            .find(|condition| condition.r#type.as_deref() == Some(APPLIED))
+            .and_then(|condition| condition.message.as_deref().map(Record::decode))
             .unwrap_or_default();
         let mut addresses: Vec<_> = (status.load_balancer.and_then(|status| status.ingress).into_iter().flatten())
             .flat_map(|ingress| [ingress.ip, ingress.hostname])
@@ -203,7 +197,7 @@ impl Manifest {
             has_load_balancer: !addresses.is_empty() || record.id.is_some(),
             addresses,
         };
-        let created_with = pairs(record.fixed.unwrap_or_default());
+        let created_with = record.fixed.into_iter().collect();
         let options = SpecOptions {
             has_selector: spec.selector.is_some_and(|selector| !selector.is_empty()),
             ip_families: spec.ip_families.unwrap_or_default(),
@@ -292,7 +286,7 @@ mod tests {
     #[test]
     fn an_address_or_a_recorded_id_means_that_a_load_balancer_exists() {
         let with_record = |message: &str| {
-            decode(&json!({"status": {"conditions": [{"type": APPLIED_CONDITION, "message": message}]}})).unwrap()
+            decode(&json!({"status": {"conditions": [{"type": APPLIED, "message": message}]}})).unwrap()
         };
         let created = with_record(r#"{"v":1,"id":"7","fixed":{"plan":"std-1g"},"later":[]}"#);
         assert!(created.service.has_load_balancer);

@@ -37,14 +37,14 @@
     summary: The panel answers 404, and no call that succeeds confirms it.
     description: Nothing is deleted meanwhile. Check api-url and cluster-id.
 - alert: HypervisorLoadBalancerNotReady
-  expr: max(hypervisor_ccm_load_balancers{PODS,ready="false"}) > 0
+  expr: sum(hypervisor_ccm_load_balancers{PODS,ready!="true"}) > 0
   for: 15m
   labels: {severity: warning}
   annotations:
     summary: "{{ $value }} load balancers are not ready."
     description: The condition LoadBalancerReady of each Service says why.
 - alert: HypervisorTrafficSplitNotReady
-  expr: max(hypervisor_ccm_traffic_splits{PODS,ready="false"}) > 0
+  expr: sum(hypervisor_ccm_traffic_splits{PODS,ready!="true"}) > 0
   for: 15m
   labels: {severity: warning}
   annotations:

@@ -84,6 +84,9 @@ topologySpreadConstraints:
 - --load-balancer-class={{ $.Values.loadBalancerClass }}
 {{- if $.Values.tlsSecrets }}
 - --tls-secrets
+{{- if kindIs "slice" $.Values.tlsSecrets }}
+- --tls-secrets-namespace={{ join "," $.Values.tlsSecrets }}
+{{- end }}
 {{- end }}
 - --http-address={{ include "hypervisor.httpAddress" . }}
 - --logging-format={{ $.Values.logging.format }}

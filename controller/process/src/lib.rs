@@ -5,9 +5,10 @@ pub mod health;
 pub mod kubernetes;
 pub mod logging;
 pub mod shutdown;
-pub mod text;
 pub mod trust;
 pub mod watch;
+
+pub use hypervisor_core::text;
 
 use std::error::Error;
 

@@ -1,191 +1,244 @@
-//! The load balancer controller. This file decides which Service gets a pass, and when.
+//! The load balancer controller's shell. It feeds the core what the watches see, and performs the core's actions.
 //!
-//! A pass reads ([`survey`]), parses ([`desired`]), plans ([`plan`]), applies ([`apply`]) and reports ([`report`]).
+//! Nothing is decided here: see [`hypervisor_core`].
 
-mod apply;
-mod certificates;
-mod cleanup;
-mod desired;
-mod ensure;
-mod hosts;
-mod memory;
-mod plan;
-mod preview;
+mod panel;
 mod private_address;
-#[cfg(test)]
-mod properties;
-mod record;
-mod report;
 mod secrets;
-mod splits;
 mod status;
-mod survey;
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
+use hypervisor_core::panel::Write;
+use hypervisor_core::queue::{Priority, Schedule};
+use hypervisor_core::{
+    Action, ApiFailure, Controller, Notice, Problem, Reconcile, Reply, ServiceChange, ServiceKey, Timestamp, Triggers,
+};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
-use tracing::{Instrument, info_span};
+use tracing::{Instrument, info, info_span, warn};
 
-use self::hosts::Hosts;
-use self::memory::{Key, Memories};
-use self::record::Record;
+use self::panel::PanelCalls;
 use self::secrets::Secrets;
-use self::status::StatusPatch;
 use crate::cluster::{ApiError, Change, Node, Service};
-use crate::context::{Context, Panel};
-use crate::events::{Notice, Subject};
-use crate::queue::{Next, Priority, Queue};
+use crate::context::Context;
+use crate::events::{self, Subject};
+use crate::queue::Queue;
 
 pub struct Balancers {
     context: Arc<Context>,
-    queue: Arc<Queue<Key>>,
-    memories: Arc<Memories>,
-    /// Worked out when a pass first needs it, so that a list of many Nodes costs one computation.
-    hosts: Mutex<Option<Hosts>>,
+    controller: Mutex<Controller>,
+    queue: Queue<ServiceKey>,
     secrets: Secrets,
-}
-
-/// What a Service needs of us.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Duty {
-    Ensure,
-    CleanUp,
-}
-
-/// One pass over one Service.
-struct Pass<'a> {
-    owner: &'a Balancers,
-    context: &'a Context,
-    panel: Panel,
-    key: &'a Key,
 }
 
 impl Balancers {
     pub fn new(context: Arc<Context>) -> Arc<Self> {
+        let epoch = context.term.get().map(crate::election::Term::epoch);
+        let workers = context.flags.pace.concurrent_service_syncs.get();
         Arc::new(Self {
-            queue: Arc::new(Queue::new(context.metrics.services.clone())),
-            memories: Arc::new(Memories::new(context.metrics.clone())),
-            hosts: Mutex::default(),
+            controller: Mutex::new(Controller::new(context.balancing.clone(), epoch)),
+            queue: Queue::new(workers, context.metrics.services.clone()),
             secrets: Secrets::default(),
             context,
         })
     }
 
+    /// To be called once the caches are filled.
     pub async fn run(self: &Arc<Self>, stop: &CancellationToken) {
-        let workers = self.context.flags.pace.concurrent_service_syncs.get();
-        let pass = |key: Key, priority| {
+        if self.context.term.get().is_some_and(|term| term.is_recovery) {
+            self.controller.lock().suspect_unrecorded();
+        }
+        let reconcile = |key: ServiceKey, priority| {
             let (this, span) = (self.clone(), info_span!("service", namespace = key.namespace, name = key.name));
-            async move { Box::pin(this.pass(&key, priority).run()).await }.instrument(span)
+            let mut reconcile = Reconcile::new(key.clone(), priority);
+            Box::pin(async move { this.drive(&key, priority, &mut reconcile).await }).instrument(span)
         };
-        self.queue.run(workers, stop, pass).await;
+        self.queue.run(stop, reconcile).await;
     }
 
     pub fn service_changed(&self, change: &Change<Service>) {
-        let (service, priority) = match change {
-            Change::Added(new) => {
-                let is_new = !Record::of(new, None).may_exist();
-                if self.duty(new).is_some() {
-                    self.memories.update(&Key::of(new), |memory| memory.may_exist = !is_new);
-                }
-                (new, if is_new { Priority::Normal } else { Priority::Background })
+        let change = match *change {
+            _ if !self.context.flags.controllers.service => return,
+            Change::Added(new) => ServiceChange::Added(new),
+            Change::Updated { old, new } => ServiceChange::Updated { old, new },
+            Change::Deleted(old) => ServiceChange::Deleted(old),
+            Change::Vanished(old) => ServiceChange::Vanished(old),
+            Change::Unreadable(_) => return,
+            Change::Rewound => {
+                warn!("resource versions have run backwards, so everything is sent again");
+                return self.start_epoch();
             }
-            Change::Updated { old, new } if is_edit(old, new) => (new, Priority::Edit),
-            Change::Updated { .. } | Change::Unreadable(_) | Change::Rewound => return,
-            Change::Deleted(old) | Change::Vanished(old) => (old, Priority::Edit),
         };
-        let key = Key::of(service);
-        if self.memories.contains(&key) {
-            let is_asked = matches!(change, Change::Deleted(_)) || !wants_load_balancer(service);
-            self.memories.update(&key, |memory| memory.deletion_seen = is_asked);
+        let misspelt = self.controller.lock().misspelt_class(change);
+        if let (Some(problem), ServiceChange::Added(new) | ServiceChange::Updated { new, .. }) = (misspelt, change) {
+            self.pass_on(&new.key(), Notice::Warning(problem));
         }
-        if matches!(change, Change::Added(_)) {
-            self.context.metrics.orphans.remove(&key.labels());
+        self.trigger(|controller| controller.service_changed(change));
+    }
+
+    pub fn node_changed(&self, change: &Change<Node>) {
+        match change {
+            Change::Updated { old, new } if old.provider_id == new.provider_id && old.excluded == new.excluded => {}
+            _ => self.trigger(Controller::nodes_changed),
         }
-        for parent in self.memories.parents_of(&key) {
-            self.queue.push(parent, Priority::Edit);
+    }
+
+    /// Stops trusting every record, because the cluster may have been restored from a backup.
+    pub fn start_epoch(&self) {
+        let epoch = crate::election::new_epoch();
+        if let Some(term) = self.context.term.get() {
+            term.set_epoch(epoch.clone());
         }
-        if self.duty(service).is_some() || self.memories.contains(&key) {
+        self.trigger(|controller| controller.start_epoch(epoch));
+    }
+
+    /// A line for each thing that a reconcile would do. `None` if the Service is not ours.
+    pub async fn preview(self: &Arc<Self>, service: &Arc<Service>) -> Option<Result<Vec<String>, Problem>> {
+        if !self.context.flags.controllers.service {
+            return None;
+        }
+        let mut reconcile = Reconcile::dry_run(service.key());
+        self.drive(&service.key(), Priority::Normal, &mut reconcile).await;
+        reconcile.into_preview()
+    }
+
+    /// The Services that we look after, as they are now.
+    pub fn services(&self) -> Vec<Arc<Service>> {
+        let (controller, mut services) = (self.controller.lock(), self.context.services.all());
+        services.retain(|service| controller.is_tracking(&service.key()));
+        services
+    }
+
+    pub fn orphans(&self) -> Vec<ServiceKey> {
+        self.controller.lock().orphans().cloned().collect()
+    }
+
+    fn trigger(&self, change: impl FnOnce(&mut Controller) -> Triggers) {
+        let triggers = change(&mut self.controller.lock());
+        for (key, priority) in triggers {
             self.queue.push(key, priority);
         }
     }
 
-    pub fn node_changed(&self, change: &Change<Node>) {
-        if matches!(change, Change::Updated { old, new } if (&old.provider_id, old.excluded) == (&new.provider_id, new.excluded))
-        {
-            return;
+    /// Performs a reconcile's actions until it is done.
+    async fn drive(self: &Arc<Self>, key: &ServiceKey, priority: Priority, reconcile: &mut Reconcile) -> Schedule {
+        let context = &*self.context;
+        let mut panel = PanelCalls::new(context, key, priority);
+        loop {
+            let action = reconcile.next(&mut self.controller.lock(), context, now());
+            for notice in reconcile.take_notices() {
+                self.pass_on(key, notice);
+            }
+            let reply = match action {
+                Action::Done(schedule) => {
+                    if !self.controller.lock().is_tracking(key) {
+                        self.secrets.forget(key);
+                    }
+                    return schedule;
+                }
+                Action::GetService => Reply::Service(self.absorb(context.cluster.find(key).await)),
+                Action::WriteStatus { service, status } => {
+                    context.while_leading().await;
+                    let written = context.cluster.patch_status(&service.id, &status::patch(&service, &status)).await;
+                    Reply::Status(self.absorb(written.map(Some)))
+                }
+                Action::ReadSecrets(names) => {
+                    let (this, namespace) = (Arc::downgrade(self), key.namespace.clone());
+                    let changed = move |name: &str| {
+                        if let Some(this) = this.upgrade() {
+                            this.trigger(|controller| controller.secret_changed(&namespace, name));
+                        }
+                    };
+                    Reply::Secrets(self.secrets.read(&context.cluster, key, names, changed).await)
+                }
+                Action::ListReadyPods(names) => {
+                    Reply::ReadyPods(context.cluster.with_ready_pods(&key.namespace, &names).await.map_err(Into::into))
+                }
+                Action::GetLoadBalancer { uid } => Reply::LoadBalancer(panel.load_balancer(&uid).await),
+                Action::GetInstance { provider_id } => Reply::Instance(panel.instance(&provider_id).await),
+                Action::GetVm { id } => Reply::Vm(panel.vm(&id).await),
+                Action::AwaitTurn(priority) => {
+                    panel.await_turn(priority).await;
+                    Reply::Turn
+                }
+                Action::Write { id, write } => {
+                    context.while_leading().await;
+                    let result = panel.write(&id, &write).await;
+                    Reply::Write(write, result)
+                }
+            };
+            reconcile.receive(reply, &context.balancing, now());
         }
-        // If they have not been worked out since the last change, no pass has used the old ones.
-        if self.hosts.lock().take().is_some() {
-            for key in self.memories.keys() {
-                self.queue.push(key, Priority::Background);
+    }
+
+    /// Puts what the API server returned into the cache.
+    fn absorb(&self, reply: Result<Option<Service>, ApiError>) -> Result<(), ApiFailure> {
+        match reply {
+            Ok(Some(service)) => {
+                self.context.services.absorb(service);
+                Ok(())
+            }
+            Err(error) if error.is_conflict() => Err(ApiFailure::Conflict),
+            Err(error) if !error.is_not_found() => {
+                warn!(%error, "cannot write the Service's status");
+                Err(ApiFailure::Other)
+            }
+            _ => Err(ApiFailure::Other),
+        }
+    }
+
+    fn pass_on(&self, key: &ServiceKey, notice: Notice) {
+        let metrics = &self.context.metrics;
+        match notice {
+            _ if self.context.flags.dry_run => {}
+            Notice::Normal { reason, message } => self.publish(key, events::Notice::normal(reason, message)),
+            Notice::Warning(problem) => {
+                warn!(reason = problem.reason, %problem, "a load balancer needs attention");
+                self.publish(key, (&problem).into());
+            }
+            Notice::Wrote(Write::Delete) => info!("deleted the load balancer"),
+            Notice::Wrote(step) => info!(%step, "done"),
+            Notice::DriftRepaired(kind) => drop(metrics.drift_repairs.get_or_create(&[("kind", kind)]).inc()),
+            Notice::UnconfirmedNotFound => drop(metrics.unwitnessed.inc()),
+            Notice::Orphaned(problem) => {
+                warn!(uid = key.uid, %problem, "the Service is gone, but its load balancer may not be");
             }
         }
     }
 
-    fn duty(&self, service: &Service) -> Option<Duty> {
-        let is_served = service.spec.is_served_by(&self.context.flags.load_balancer_class);
-        if !is_served && wants_load_balancer(service) {
-            return None;
-        }
-        // The controller of another class may use the same finalizer.
-        let is_marked = service.condition(record::CONDITION).is_some()
-            || (service.has_finalizer && (is_served || !service.spec.is_load_balancer()));
-        let duty = if is_served && !service.deleting { Some(Duty::Ensure) } else { is_marked.then_some(Duty::CleanUp) };
-        duty.filter(|_| self.context.flags.controllers.service)
-    }
-
-    fn hosts(&self) -> Hosts {
-        self.hosts.lock().get_or_insert_with(|| Hosts::of(&self.context.nodes.all())).clone()
-    }
-
-    fn pass<'a>(&'a self, key: &'a Key, priority: Priority) -> Pass<'a> {
-        Pass { owner: self, context: &self.context, panel: self.context.panel.lane(priority), key }
-    }
-}
-
-/// A Service for which this holds never loses its load balancer, whichever class we serve. Its class cannot change
-/// while its type stays, so if it has our record and another class, it is our flag that changed.
-fn wants_load_balancer(service: &Service) -> bool {
-    service.spec.is_load_balancer() && !service.deleting
-}
-
-/// Our own writes to the status must not bring about another pass, or a failing Service would never rest.
-fn is_edit(old: &Service, new: &Service) -> bool {
-    (&old.spec, old.health_check_node_port, old.deleting) != (&new.spec, new.health_check_node_port, new.deleting)
-        || (old.has_finalizer && !new.has_finalizer)
-        || (!old.ingress.is_empty() && new.ingress.is_empty())
-}
-
-impl Pass<'_> {
-    async fn run(&self) -> Next {
-        let service = self.context.services.get(&self.key.namespace, &self.key.name);
-        let Some(service) = service.filter(|service| service.id.uid == self.key.uid) else {
-            return self.clean_up_orphan().await;
-        };
-        match self.owner.duty(&service) {
-            Some(Duty::Ensure) => self.ensure(service).await,
-            Some(Duty::CleanUp) => self.clean_up(&service).await,
-            None if wants_load_balancer(&service) => {
-                self.owner.memories.forget(self.key);
-                Next::Never
-            }
-            None => self.clean_up_orphan().await,
-        }
-    }
-
-    /// Returns the Service as it then is, if the patch changed anything.
-    async fn write(&self, patch: StatusPatch<'_>) -> Result<Option<Arc<Service>>, ApiError> {
-        let id = &patch.service.id;
-        let Some(patch) = patch.build() else { return Ok(None) };
-        self.context.while_leading().await;
-        Ok(Some(self.context.services.absorb(self.context.cluster.patch_status(id, &patch).await?)))
-    }
-
-    fn announce(&self, notice: Notice) {
-        let Key { namespace, name, uid } = self.key.clone();
+    fn publish(&self, key: &ServiceKey, notice: events::Notice) {
+        let ServiceKey { namespace, name, uid } = key.clone();
         let subject =
             Subject { component: "service-controller", kind: "Service", namespace: Some(namespace), name, uid };
         self.context.events.publish(subject, notice);
     }
+}
+
+impl hypervisor_core::Cluster for Context {
+    fn service(&self, namespace: &str, name: &str) -> Option<Arc<Service>> {
+        self.services.get(namespace, name)
+    }
+
+    fn is_unreadable(&self, namespace: &str, name: &str) -> bool {
+        self.services.is_unreadable(namespace, name)
+    }
+
+    fn services(&self) -> Vec<Arc<Service>> {
+        self.services.all()
+    }
+
+    fn nodes(&self) -> Vec<hypervisor_core::Node> {
+        let view = |node: &Arc<Node>| hypervisor_core::Node {
+            provider_id: node.provider_id.clone(),
+            ready: node.ready,
+            excluded: node.excluded,
+        };
+        self.nodes.all().iter().map(view).collect()
+    }
+}
+
+fn now() -> Timestamp {
+    Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }

@@ -1,25 +1,28 @@
 //! Follows the TLS Secrets that Services name, each with a watch of its own, so that no other Secret is ever read.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hypervisor_annotations::tls;
+use hypervisor_core::{Certificate, Certificates, KeyPair, ServiceKey};
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::certificates::{Certificate, KeyPair};
 use crate::cluster::{ApiError, Cache, Change, Cluster, Identity, Object, Scope};
 
 const TLS_TYPE: &str = "kubernetes.io/tls";
 
 /// A watch lasts as long as some Service holds it.
 #[derive(Default)]
-pub struct Secrets(Mutex<HashMap<(String, String), Weak<Watch>>>);
+pub struct Secrets {
+    by_name: Mutex<HashMap<(String, String), Weak<Watch>>>,
+    by_service: Mutex<BTreeMap<ServiceKey, Vec<Arc<Watch>>>>,
+}
 
-pub struct Watch {
+struct Watch {
     namespace: String,
     name: String,
     cache: Arc<Cache<Secret>>,
@@ -54,8 +57,33 @@ impl Object for Secret {
 }
 
 impl Secrets {
+    /// Reads these Secrets, and follows them for `service` in place of those that it named before.
+    pub async fn read(
+        &self,
+        cluster: &Cluster,
+        service: &ServiceKey,
+        names: BTreeSet<String>,
+        changed: impl Fn(&str) + Clone + Send + Sync + 'static,
+    ) -> Certificates {
+        let mut watches = BTreeMap::new();
+        for name in names {
+            let (changed, secret) = (changed.clone(), name.clone());
+            let watch = self.watch(cluster, &service.namespace, &name, move || changed(&secret)).await;
+            watches.insert(name, watch);
+        }
+        self.by_service.lock().insert(service.clone(), watches.values().flatten().cloned().collect());
+        watches
+            .into_iter()
+            .map(|(name, watch)| (name, watch.map(|own| own.certificate()).map_err(Into::into)))
+            .collect()
+    }
+
+    pub fn forget(&self, service: &ServiceKey) {
+        self.by_service.lock().remove(service);
+    }
+
     /// `changed` is kept only if this call starts the watch.
-    pub async fn watch(
+    async fn watch(
         &self,
         cluster: &Cluster,
         namespace: &str,
@@ -63,7 +91,7 @@ impl Secrets {
         changed: impl Fn() + Send + Sync + 'static,
     ) -> Result<Arc<Watch>, ApiError> {
         let key = (namespace.to_owned(), name.to_owned());
-        if let Some(watch) = self.0.lock().get(&key).and_then(Weak::upgrade) {
+        if let Some(watch) = self.by_name.lock().get(&key).and_then(Weak::upgrade) {
             return Ok(watch);
         }
         let scope = Scope { namespace: namespace.to_owned(), fields: Some(format!("metadata.name={name}")) };
@@ -85,7 +113,7 @@ impl Secrets {
             last_good: Mutex::default(),
             _task: AbortOnDropHandle::new(task),
         });
-        let mut watches = self.0.lock();
+        let mut watches = self.by_name.lock();
         watches.retain(|_, watch| watch.strong_count() > 0);
         watches.insert(key, Arc::downgrade(&watch));
         Ok(watch)
@@ -93,7 +121,7 @@ impl Secrets {
 }
 
 impl Watch {
-    pub fn certificate(&self) -> Certificate {
+    fn certificate(&self) -> Certificate {
         let mut last_good = self.last_good.lock();
         let fault = self.read().map(|pair| *last_good = Some(Arc::new(pair))).err();
         Certificate { pair: last_good.clone(), fault: fault.map(|fault| format!("the Secret {} {fault}", self.name)) }

@@ -40,6 +40,8 @@ pub enum Change<'a, T> {
 pub struct Cache<T> {
     content: Mutex<Content<T>>,
     filled: SetOnce<()>,
+    /// Cuts each object down before it is kept.
+    trim: Box<dyn Fn(T) -> T + Send + Sync>,
 }
 
 struct Content<T> {
@@ -66,14 +68,18 @@ impl<T> Slot<T> {
     }
 }
 
-impl<T> Default for Cache<T> {
+impl<T: Object> Default for Cache<T> {
     fn default() -> Self {
-        let content = Content { slots: BTreeMap::new(), unreadable: BTreeMap::new() };
-        Self { content: Mutex::new(content), filled: SetOnce::new() }
+        Self::trimming(std::convert::identity)
     }
 }
 
 impl<T: Object> Cache<T> {
+    pub fn trimming(trim: impl Fn(T) -> T + Send + Sync + 'static) -> Self {
+        let content = Content { slots: BTreeMap::new(), unreadable: BTreeMap::new() };
+        Self { content: Mutex::new(content), filled: SetOnce::new(), trim: Box::new(trim) }
+    }
+
     /// If the object [is unreadable](Self::is_unreadable), this is its last good version or `None`.
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<T>> {
         self.content.lock().slots.get(&Name::new(namespace, name)).map(Slot::newest)
@@ -101,7 +107,7 @@ impl<T: Object> Cache<T> {
 
     /// Takes in the reply to a write, so that the next reconcile cannot see the object as it was before.
     pub fn absorb(&self, written: T) -> Arc<T> {
-        let written = Arc::new(written);
+        let written = Arc::new((self.trim)(written));
         if let Some(slot) = self.content.lock().slots.get_mut(&name(&*written))
             && supersedes(written.id(), slot.newest().id())
         {
@@ -129,7 +135,7 @@ impl<T: Object> Cache<T> {
             (Event::Init, _) => {
                 *list = Some(PartialList { started: Instant::now(), objects: Vec::new(), unreadable: BTreeMap::new() });
             }
-            (Event::InitApply(object), Some(list)) => list.objects.push(Arc::new(object)),
+            (Event::InitApply(object), Some(list)) => list.objects.push(Arc::new((self.trim)(object))),
             (Event::Unreadable(object), Some(list)) => drop(list.unreadable.insert(object.name.clone(), object)),
             (Event::InitDone(listing), _) => {
                 if let Some(list) = list.take() {
@@ -185,7 +191,7 @@ impl<T: Object> Cache<T> {
     }
 
     fn put(&self, object: T, changed: impl Fn(Change<T>)) {
-        let (name, new) = (name(&object), Arc::new(object));
+        let (name, new) = (name(&object), Arc::new((self.trim)(object)));
         let mut content = self.content.lock();
         let (old, written) = content.slots.remove(&name).map(|slot| (slot.watched, slot.written)).unzip();
         let written = written.flatten().filter(|(ours, _)| supersedes(ours.id(), new.id()));

@@ -2,11 +2,11 @@
 
 mod cache;
 mod node;
-mod service;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use hypervisor_core::ServiceKey;
 use hypervisor_process::kubernetes::{self, ConnectError};
 use hypervisor_process::watch::{self, Monitor};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -18,13 +18,15 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use cache::{Cache, Change, Scope};
+pub use hypervisor_core::service::{Identity, Service};
 pub use node::{Address, Node, SHUTDOWN_TAINT, UNINITIALIZED_TAINT};
-pub use service::{FINALIZER, Ingress, Service};
 
 use crate::flags::Flags;
 
 /// kube sets no deadline on a reply, and retries some calls for minutes.
 pub const CALL_LIMIT: Duration = Duration::from_secs(20);
+/// A change of weights waits for this list, and goes ahead without it.
+const PROBE_LIMIT: Duration = Duration::from_secs(5);
 
 /// What is kept of one kind of object. It is never sent back whole.
 pub trait Object: DeserializeOwned + Clone + Send + Sync + 'static {
@@ -33,14 +35,12 @@ pub trait Object: DeserializeOwned + Clone + Send + Sync + 'static {
     fn id(&self) -> &Identity;
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Identity {
-    /// Empty for a Node.
-    pub namespace: String,
-    pub name: String,
-    pub uid: String,
-    pub resource_version: String,
+impl Object for Service {
+    type Kind = k8s_openapi::api::core::v1::Service;
+
+    fn id(&self) -> &Identity {
+        &self.id
+    }
 }
 
 #[derive(Clone)]
@@ -58,6 +58,17 @@ impl Cluster {
 
     pub async fn get<T: Object>(&self, id: &Identity) -> Result<T, ApiError> {
         self.send::<T, _>("get", requests::<T>(&id.namespace).get(&id.name, &GetParams::default())).await
+    }
+
+    /// Reads one Service through a list, which needs no right beyond those of a watch.
+    pub async fn find(&self, service: &ServiceKey) -> Result<Option<Service>, ApiError> {
+        #[derive(Deserialize)]
+        struct List {
+            items: Vec<Service>,
+        }
+        let params = ListParams::default().fields(&format!("metadata.name={}", service.name));
+        let list: List = self.send::<Service, _>("list", requests::<Service>(&service.namespace).list(&params)).await?;
+        Ok(list.items.into_iter().find(|found| found.id.uid == service.uid))
     }
 
     pub async fn patch<T: Object>(&self, id: &Identity, patch: &Patch<Value>) -> Result<T, ApiError> {
@@ -80,16 +91,13 @@ impl Cluster {
     pub async fn with_ready_pods(
         &self,
         namespace: &str,
-        services: &BTreeSet<&str>,
+        services: &BTreeSet<String>,
     ) -> Result<BTreeSet<String>, ApiError> {
         const OWNER: &str = "kubernetes.io/service-name";
-        if services.is_empty() {
-            return Ok(BTreeSet::new());
-        }
-        let names = services.iter().copied().collect::<Vec<_>>().join(",");
+        let names = services.iter().map(String::as_str).collect::<Vec<_>>().join(",");
         let params = ListParams::default().labels(&format!("{OWNER} in ({names})"));
         let api = Api::<EndpointSlice>::namespaced(self.client.clone(), namespace);
-        let slices = within(CALL_LIMIT, "list EndpointSlices", api.list(&params)).await?;
+        let slices = within(PROBE_LIMIT, "list EndpointSlices", api.list(&params)).await?;
         // An endpoint that does not say counts as ready.
         let has_ready = |slice: &&EndpointSlice| {
             slice.endpoints.iter().any(|pod| pod.conditions.as_ref().and_then(|is| is.ready) != Some(false))

@@ -45,6 +45,10 @@ pub struct Flags {
     #[arg(value_name = "BOOL", default_value = "false", default_missing_value = "true", value_parser = switch)]
     pub tls_secrets: bool,
 
+    /// The namespaces whose Secrets may be read, for `doctor` to check [default: all]
+    #[arg(long, value_name = "NAMESPACE", value_delimiter = ',')]
+    pub tls_secrets_namespace: Vec<String>,
+
     /// Print what would change and exit. Writes nothing and takes no Lease
     #[arg(long, action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
     #[arg(value_name = "BOOL", default_value = "false", default_missing_value = "true", value_parser = switch)]
@@ -91,6 +95,10 @@ pub struct Pace {
     /// How often each load balancer is read back and repaired
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = period)]
     pub resync_period: Duration,
+
+    /// How often everything is sent again, to repair changes that the panel does not show. 0 is never
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = period_or_never)]
+    pub resend_period: Duration,
 
     /// The most calls to the panel in a second. 0 is unlimited
     #[arg(long, value_name = "COUNT", default_value_t = 50)]
@@ -239,6 +247,13 @@ fn period(text: &str) -> Result<Duration, &'static str> {
         .ok_or("use a time with its unit, such as 30s or 1m30s, above zero and within a year")
 }
 
+fn period_or_never(text: &str) -> Result<Duration, &'static str> {
+    if text == "0" || humantime::parse_duration(text) == Ok(Duration::ZERO) {
+        return Ok(Duration::ZERO);
+    }
+    period(text).map_err(|_| "use a time with its unit, such as 30m or 1h, within a year, or 0 for never")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -283,6 +298,13 @@ mod tests {
     }
 
     #[test]
+    fn the_resend_period_is_an_hour_and_can_be_switched_off() {
+        let seconds = ["", "--resend-period=0", "--resend-period=0s", "--resend-period=90s"]
+            .map(|line| parse(line).unwrap().pace.resend_period.as_secs());
+        assert_eq!(seconds, [3600, 0, 0, 90]);
+    }
+
+    #[test]
     fn what_cannot_be_honoured_is_refused_by_name() {
         for (line, expected) in [
             ("--allocate-node-cidrs", "the panel has none"),
@@ -294,6 +316,7 @@ mod tests {
             ("--leader-elect-resource-lock=endpoints", "leases"),
             ("--leader-elect-renew-deadline=20s", "two leaders could overlap"),
             ("--resync-period=0s", "above zero"),
+            ("--resend-period=60", "or 0 for never"),
             ("--concurrent-service-syncs=0", "zero"),
             ("--tls-secret", "--tls-secrets"),
         ] {

@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use crate::cluster::Node;
-use crate::problem::Problem;
+use crate::problem::{Problem, failure};
 
 /// Nodes that join together share one reading of the list, which takes a call for every twelve instances.
 const FRESH_FOR: Duration = Duration::from_secs(5);
@@ -30,7 +30,7 @@ impl Directory {
             let listed = account
                 .instances()
                 .await
-                .map_err(|error| Problem::from(error).during("list the account's instances"))?;
+                .map_err(|error| failure(error).problem.during("list the account's instances"))?;
             *known = Some((Instant::now(), listed));
         }
         let instances = known.as_ref().map_or(&[][..], |(_, instances)| instances);

@@ -6,6 +6,8 @@ mod witness;
 
 use std::sync::Arc;
 
+use hypervisor_core::backoff::Backoff;
+use hypervisor_core::queue::{Priority, Requeue};
 use hypervisor_panel::controller::PROVIDER_ID_PREFIX;
 use hypervisor_process::text::printable;
 use kube::api::Patch;
@@ -19,7 +21,7 @@ use crate::cluster::{ApiError, Change, Node, SHUTDOWN_TAINT, UNINITIALIZED_TAINT
 use crate::context::{Context, Panel};
 use crate::events::{Notice, Subject};
 use crate::problem::Problem;
-use crate::queue::{Growth, Next, Priority, Queue};
+use crate::queue::Queue;
 
 /// A new Node is written by its kubelet and by several controllers at once.
 const CONFLICT_RETRIES: usize = 5;
@@ -34,16 +36,16 @@ pub struct Nodes {
 
 impl Nodes {
     pub fn new(context: Arc<Context>) -> Arc<Self> {
-        Arc::new(Self { queue: Queue::new(context.metrics.nodes.clone()), directory: Directory::default(), context })
+        let queue = Queue::new(context.flags.pace.concurrent_node_syncs.get(), context.metrics.nodes.clone());
+        Arc::new(Self { queue, directory: Directory::default(), context })
     }
 
     pub async fn run(self: &Arc<Self>, stop: &CancellationToken) {
-        let workers = self.context.flags.pace.concurrent_node_syncs.get();
-        let pass = |name: String, _| {
+        let reconcile = |name: String, _| {
             let (this, span) = (self.clone(), info_span!("node", name));
-            async move { Box::pin(this.pass(&name)).await }.instrument(span)
+            async move { Box::pin(this.reconcile(&name)).await.into() }.instrument(span)
         };
-        self.queue.run(workers, stop, pass).await;
+        self.queue.run(stop, reconcile).await;
     }
 
     pub fn changed(&self, change: &Change<Node>) {
@@ -81,7 +83,7 @@ impl Nodes {
         }
     }
 
-    /// A line for each step that a pass would take, and for each label that we give another value than the Node has.
+    /// A line for each step that a reconcile would take, and for each label that we give another value than the Node has.
     pub async fn preview(&self, node: &Node) -> Result<Vec<String>, Problem> {
         let seen = self.look(node, &self.context.panel).await?;
         let steps = plan::plan(node, &seen, &self.context.config, self.context.flags.controllers)?;
@@ -98,17 +100,19 @@ impl Nodes {
         Ok(lines.iter().map(|line| printable(line, LINE_BYTES)).collect())
     }
 
-    async fn pass(&self, name: &str) -> Next {
-        let Some(node) = self.context.nodes.get("", name) else { return Next::Never };
+    async fn reconcile(&self, name: &str) -> Requeue {
+        let Some(node) = self.context.nodes.get("", name) else { return Requeue::Never };
         let pace = &self.context.flags.pace;
-        let watching = Next::Poll(Growth { first: pace.node_monitor_period, limit: pace.node_monitor_period * 6 });
+        let watching = Requeue::Poll(Backoff { first: pace.node_monitor_period, limit: pace.node_monitor_period * 6 });
         match self.sync(node.clone(), &self.context.panel.with_priority(hypervisor_panel::Priority::Nodes)).await {
-            Ok(()) if node.ready => Next::Resync(pace.node_status_update_frequency),
+            Ok(()) if node.ready => {
+                Requeue::Resync(pace.node_status_update_frequency.mul_f64(1.0 - fastrand::f64() / 4.0))
+            }
             Ok(()) => watching,
             Err(problem) => {
-                warn!(reason = problem.reason, problem = %printable(&problem.message, LINE_BYTES), "a Node needs attention");
-                self.announce(&node, problem.notice());
-                Next::Retry
+                warn!(reason = problem.reason, %problem, "a Node needs attention");
+                self.announce(&node, (&problem).into());
+                Requeue::Retry
             }
         }
     }

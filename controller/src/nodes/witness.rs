@@ -11,7 +11,7 @@ use hypervisor_panel::{ControllerApi, Error};
 
 use crate::cluster::Node;
 use crate::context::Context;
-use crate::problem::Problem;
+use crate::problem::{Problem, failure};
 
 /// How many witnesses are asked in one reconcile.
 const TRIES: usize = 2;
@@ -26,7 +26,7 @@ pub async fn look_up(context: &Context, api: &ControllerApi, id: &str) -> Result
     for witness in fastrand::choose_multiple(witnesses(&nodes, id), TRIES) {
         if existing(api, witness).await?.is_some() {
             // The first answer may have been the last of an outage that ended just before the witness was asked.
-            return Ok(existing(api, id).await?);
+            return existing(api, id).await;
         }
     }
     context.metrics.unwitnessed.inc();
@@ -38,11 +38,11 @@ pub async fn look_up(context: &Context, api: &ControllerApi, id: &str) -> Result
 }
 
 /// `None` for both of the panel's ways to say that an instance is gone.
-async fn existing(api: &ControllerApi, id: &str) -> Result<Option<Instance>, Error> {
+async fn existing(api: &ControllerApi, id: &str) -> Result<Option<Instance>, Problem> {
     match api.instance(id).await {
         Ok(instance) if instance.exists => Ok(Some(instance)),
         Ok(_) | Err(Error::NotFound { .. }) => Ok(None),
-        Err(error) => Err(error),
+        Err(error) => Err(failure(error).problem),
     }
 }
 

@@ -26,6 +26,9 @@ spec:
           args:
             {{- include "hypervisor.commonArgs" $controller | nindent 12 }}
             - --resync-period={{ $own.resyncPeriod }}
+            {{- if hasKey $own "resendPeriod" }}
+            - --resend-period={{ $own.resendPeriod }}
+            {{- end }}
             - --panel-qps={{ $own.panelQPS }}
             - --panel-timeout={{ $own.panelTimeout }}
             - --concurrent-service-syncs={{ $own.concurrentServiceSyncs }}

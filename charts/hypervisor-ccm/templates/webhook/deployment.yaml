@@ -53,9 +53,6 @@ spec:
             {{- range ($own.trust | default dict).registries }}
             - {{ print "--allowed-registry=" . | quote }}
             {{- end }}
-            {{- if and (kindIs "slice" .Values.tlsSecrets) .Values.tlsSecrets }}
-            - --tls-secrets-namespace={{ join "," .Values.tlsSecrets }}
-            {{- end }}
             {{- if $own.stockController }}
             - --stock-controller
             {{- end }}

@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+pub use hypervisor_core::PROVIDER_ID_PREFIX;
 use serde::{Deserialize, Serialize};
 
 use crate::lenient;
-
-/// What stands before an instance's UUID in a provider ID.
-pub const PROVIDER_ID_PREFIX: &str = "hypervisor:///";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct LoadBalancer {
@@ -31,13 +29,6 @@ pub struct LoadBalancer {
     pub service_namespace: String,
     #[serde(default, deserialize_with = "lenient::text")]
     pub service_name: String,
-}
-
-impl LoadBalancer {
-    /// Whether the status is a word known to mean that it does not serve yet.
-    pub fn is_provisioning(&self) -> bool {
-        ["provisioning", "deploying", "configuring"].iter().any(|word| self.status.eq_ignore_ascii_case(word))
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

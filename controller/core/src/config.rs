@@ -1,0 +1,28 @@
+//! The flags and the cloud config, as far as decisions depend on them.
+
+use std::time::Duration;
+
+use hypervisor_annotations::{Defaults, Prefixes};
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The `loadBalancerClass` that is served, besides Services that have none.
+    pub class: String,
+    pub prefixes: Prefixes,
+    pub defaults: Defaults,
+    /// Whether Secrets may be read.
+    pub tls_secrets: bool,
+    /// Whether there is a token for the account API.
+    pub has_account: bool,
+    pub panel_timeout: Duration,
+    pub resync_period: Duration,
+    /// `None` means that nothing is sent again merely because time has passed.
+    pub resend_period: Option<Duration>,
+}
+
+impl Config {
+    /// How long after we gave up on a write the panel may still carry it out.
+    pub fn settling_time(&self) -> Duration {
+        self.panel_timeout * 2
+    }
+}

@@ -1,0 +1,252 @@
+//! Decides which Service needs a reconcile and how urgently, and keeps what one reconcile leaves for the next.
+//!
+//! **Only a change of the Service deletes its load balancer.** That is a deletion that we saw, a change of its type, or
+//! a change of its class. A Service that is merely missing from a list may be back in a moment, and a flag may have been
+//! changed by mistake. In both cases the load balancer is kept and reported.
+//!
+//! Nothing here is needed for safety while the Service exists. A process that starts without it reads each load
+//! balancer once more, and repeats its Warnings.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use hypervisor_annotations::{Annotations, misspelt_class};
+
+use crate::hosts::Hosts;
+use crate::panel::LoadBalancer;
+use crate::queue::Priority;
+use crate::{Cluster, Config, Problem, Record, Service, ServiceKey, Timestamp};
+
+/// The load balancer controller of one leader.
+pub struct Controller {
+    pub(crate) config: Arc<Config>,
+    /// Names an unbroken run of our own leaders. A record from another epoch says nothing sure of what the panel holds.
+    pub(crate) epoch: Option<String>,
+    pub(crate) tracked: BTreeMap<ServiceKey, Tracked>,
+    /// Worked out when a reconcile first needs them, so that a list of many Nodes costs one computation.
+    hosts: Option<Hosts>,
+}
+
+/// What the controller keeps of one Service between reconciles.
+#[derive(Default)]
+pub(crate) struct Tracked {
+    /// The last record that was seen on the Service. It stands in if the record is wiped or the Service is gone.
+    pub record: Option<Arc<str>>,
+    /// Whether we saw the Service's deletion.
+    pub is_deleted: bool,
+    /// Whether its load balancer may exist with no Service to own it.
+    pub is_orphan: bool,
+    /// The load balancer as the panel last showed it for this Service's UID.
+    pub load_balancer: Option<LoadBalancer>,
+    /// Whether the last reconcile left nothing to do, so that `load_balancer` can stand in for a read.
+    pub is_steady: bool,
+    pub resync_at: Option<Timestamp>,
+    /// The Services that its splits depend on.
+    pub children: BTreeSet<String>,
+    pub secrets: BTreeSet<String>,
+    /// What its owner has been told of.
+    pub warned: Vec<Problem>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum ServiceChange<'a> {
+    Added(&'a Service),
+    /// Both have the same UID.
+    Updated {
+        old: &'a Service,
+        new: &'a Service,
+    },
+    /// A watch showed its deletion.
+    Deleted(&'a Service),
+    /// It is missing from a list.
+    Vanished(&'a Service),
+}
+
+/// What a Service needs of us.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Goal {
+    Ensure,
+    Delete,
+    /// We made its load balancer, and `--load-balancer-class` no longer names its class.
+    LeaveAlone,
+    /// Its load balancer may exist with no Service to own it, and nobody has asked for its deletion.
+    ReportOrphan,
+}
+
+/// The reconciles that a change calls for.
+pub type Triggers = Vec<(ServiceKey, Priority)>;
+
+impl Controller {
+    /// With no `epoch`, as when there is no election, every record is trusted.
+    pub fn new(config: Arc<Config>, epoch: Option<String>) -> Self {
+        Self { config, epoch, tracked: BTreeMap::new(), hosts: None }
+    }
+
+    pub fn service_changed(&mut self, change: ServiceChange) -> Triggers {
+        let (service, priority, affects_parents) = match change {
+            ServiceChange::Added(new) => (new, self.added(new), true),
+            ServiceChange::Updated { old, new } => {
+                let affects_parents = old.spec.ports != new.spec.ports
+                    || old.health_check_node_port != new.health_check_node_port
+                    || old.deleting != new.deleting;
+                (new, self.updated(old, new), affects_parents)
+            }
+            ServiceChange::Deleted(old) => (old, self.removed(old, true), true),
+            ServiceChange::Vanished(old) => {
+                let was_asked = goal_of(old, &self.config) == Some(Goal::Delete);
+                (old, self.removed(old, was_asked), true)
+            }
+        };
+        let mut triggers = Vec::from_iter(priority.map(|priority| (service.key(), priority)));
+        if affects_parents {
+            let parents =
+                self.neighbours(&service.id.namespace).filter(|(_, own)| own.children.contains(&service.id.name));
+            triggers.extend(parents.map(|(key, _)| (key.clone(), Priority::Weights)));
+        }
+        triggers
+    }
+
+    /// A Warning for a new Service whose class was probably meant to be ours. No reconcile would ever tell of it.
+    pub fn misspelt_class(&self, change: ServiceChange) -> Option<Problem> {
+        let service = match change {
+            ServiceChange::Added(new) => new,
+            ServiceChange::Updated { old, new } if old.class() != new.class() => new,
+            _ => return None,
+        };
+        let is_served_by_somebody = service.status.record.is_some() || !service.status.ingress.is_empty();
+        let finding = misspelt_class(&service.spec, &self.config.class).filter(|_| !is_served_by_somebody)?;
+        Some(Problem::new("MisspeltClass", finding.to_string()))
+    }
+
+    /// To be called when a Node comes or goes, or its provider ID or its exclusion changes.
+    pub fn nodes_changed(&mut self) -> Triggers {
+        // If the hosts have not been worked out since the last change, no reconcile has used the old ones.
+        match self.hosts.take() {
+            Some(_) => self.all(Priority::Hosts),
+            None => Vec::new(),
+        }
+    }
+
+    pub fn secret_changed(&self, namespace: &str, name: &str) -> Triggers {
+        let users = self.neighbours(namespace).filter(|(_, tracked)| tracked.secrets.contains(name));
+        users.map(|(key, _)| (key.clone(), Priority::Edit)).collect()
+    }
+
+    /// Stops trusting every record, because the cluster may have been restored from a backup.
+    pub fn start_epoch(&mut self, epoch: String) -> Triggers {
+        self.epoch = Some(epoch);
+        self.suspect_unrecorded();
+        self.all(Priority::Background)
+    }
+
+    /// Allows for the Services that have no record having load balancers all the same, made after a backup was taken.
+    pub fn suspect_unrecorded(&mut self) {
+        let suspicion: Arc<str> = Record { adopting: true, ..Record::default() }.encode().into();
+        for tracked in self.tracked.values_mut() {
+            tracked.record.get_or_insert_with(|| suspicion.clone());
+        }
+    }
+
+    pub fn is_tracking(&self, key: &ServiceKey) -> bool {
+        self.tracked.contains_key(key)
+    }
+
+    /// The Services that are gone while their load balancers may not be.
+    pub fn orphans(&self) -> impl Iterator<Item = &ServiceKey> {
+        self.tracked.iter().filter(|(_, tracked)| tracked.is_orphan).map(|(key, _)| key)
+    }
+
+    pub(crate) fn goal(&self, key: &ServiceKey, service: Option<&Service>) -> Option<Goal> {
+        if let Some(goal) = service.and_then(|service| goal_of(service, &self.config)) {
+            return Some(goal);
+        }
+        let tracked = self.tracked.get(key).filter(|tracked| tracked.record.is_some())?;
+        let is_deleted = tracked.is_deleted || service.is_some_and(|service| service.deleting);
+        Some(if is_deleted { Goal::Delete } else { Goal::ReportOrphan })
+    }
+
+    pub(crate) fn hosts(&mut self, cluster: &dyn Cluster) -> Hosts {
+        self.hosts.get_or_insert_with(|| Hosts::of(&cluster.nodes())).clone()
+    }
+
+    fn added(&mut self, service: &Service) -> Option<Priority> {
+        let key = service.key();
+        if goal_of(service, &self.config).is_none() && !self.is_tracking(&key) {
+            return None;
+        }
+        let tracked = self.tracked.entry(key).or_default();
+        tracked.is_deleted = false;
+        tracked.is_orphan = false;
+        tracked.remember_record_of(service);
+        let is_known = service.status.record.is_some() || service.status.has_finalizer;
+        Some(if is_known { Priority::Background } else { Priority::Normal })
+    }
+
+    /// Our own writes to the status must not bring about another reconcile, or a failing Service would never rest.
+    fn updated(&mut self, old: &Service, new: &Service) -> Option<Priority> {
+        let is_erased = old.status.is_erased_in(&new.status);
+        if old.asks_the_same_as(new) && !is_erased {
+            return None;
+        }
+        if goal_of(new, &self.config).is_some() {
+            self.tracked.entry(new.key()).or_default();
+        } else if !self.is_tracking(&new.key()) {
+            return None;
+        }
+        Some(if !is_erased && self.differ_only_in_weights(old, new) { Priority::Weights } else { Priority::Edit })
+    }
+
+    fn removed(&mut self, old: &Service, is_deleted: bool) -> Option<Priority> {
+        let tracked = self.tracked.get_mut(&old.key())?;
+        tracked.remember_record_of(old);
+        tracked.is_deleted = is_deleted;
+        tracked.is_orphan =
+            !is_deleted && tracked.record.as_deref().is_some_and(|text| Record::decode(text).may_exist());
+        Some(Priority::Edit)
+    }
+
+    fn differ_only_in_weights(&self, old: &Service, new: &Service) -> bool {
+        let parse = |service: &Service| {
+            let annotations = Annotations::read(&service.spec, &self.config.prefixes, &self.config.defaults);
+            (annotations.outgoing().without_weights(), annotations.splits().sound)
+        };
+        let ((old_settings, old_splits), (new_settings, new_splits)) = (parse(old), parse(new));
+        old_settings == new_settings && old_splits != new_splits && old.spec.ports == new.spec.ports
+    }
+
+    fn neighbours(&self, namespace: &str) -> impl Iterator<Item = (&ServiceKey, &Tracked)> {
+        let first = ServiceKey { namespace: namespace.to_owned(), ..ServiceKey::default() };
+        self.tracked.range(first..).take_while(move |(key, _)| key.namespace == namespace)
+    }
+
+    fn all(&self, priority: Priority) -> Triggers {
+        self.tracked.keys().map(|key| (key.clone(), priority)).collect()
+    }
+}
+
+impl Tracked {
+    pub fn remember_record_of(&mut self, service: &Service) {
+        if service.status.record.is_some() {
+            self.record.clone_from(&service.status.record);
+        } else if self.record.is_none() && service.status.has_finalizer {
+            // Another controller has taken it on, and may have made a load balancer.
+            self.record = Some(Record { adopting: true, ..Record::default() }.encode().into());
+        }
+    }
+}
+
+/// What the Service itself says that it needs of us.
+pub(crate) fn goal_of(service: &Service, config: &Config) -> Option<Goal> {
+    let is_served = service.spec.is_served_by(&config.class);
+    if is_served && !service.deleting {
+        return Some(Goal::Ensure);
+    }
+    let is_load_balancer = service.spec.is_load_balancer();
+    let Some(record) = &service.status.record else {
+        // The controller of another class may use the same finalizer.
+        let is_ours = service.status.has_finalizer && (is_served || !is_load_balancer);
+        return is_ours.then_some(Goal::Delete);
+    };
+    let has_changed_class = || Record::decode(record).class.is_some_and(|class| class != service.class());
+    Some(if service.deleting || !is_load_balancer || has_changed_class() { Goal::Delete } else { Goal::LeaveAlone })
+}

@@ -1,0 +1,192 @@
+//! A Service as the API server sends it.
+//!
+//! Every field is optional and as wide as Go's, so that whatever the API server can store is decoded. All that is not
+//! named here is skipped without being allocated.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hypervisor_annotations::{SpecOptions, TargetPort};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::{APPLIED, ConditionStatus, FINALIZER, Identity, Ingress, LOAD_BALANCER_READY, TRAFFIC_SPLIT_READY};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Service {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    namespace: String,
+    name: String,
+    uid: String,
+    resource_version: String,
+    deletion_timestamp: Option<IgnoredAny>,
+    finalizers: Vec<String>,
+    annotations: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    #[serde(rename = "type")]
+    kind: String,
+    ports: Vec<ServicePort>,
+    load_balancer_class: Option<String>,
+    #[serde(rename = "loadBalancerIP")]
+    load_balancer_ip: Option<String>,
+    load_balancer_source_ranges: Vec<String>,
+    allocate_load_balancer_node_ports: Option<bool>,
+    external_traffic_policy: String,
+    health_check_node_port: Option<i32>,
+    ip_families: Vec<String>,
+    ip_family_policy: Option<String>,
+    session_affinity: Option<String>,
+    #[serde(rename = "externalIPs")]
+    external_ips: Vec<String>,
+    external_name: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ServicePort {
+    name: String,
+    protocol: String,
+    port: i32,
+    target_port: Option<IntOrString>,
+    node_port: Option<i32>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum IntOrString {
+    Int(i32),
+    String(String),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    load_balancer: LoadBalancerStatus,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct LoadBalancerStatus {
+    ingress: Vec<Ingress>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    #[serde(rename = "type")]
+    kind: String,
+    status: String,
+    reason: String,
+    message: String,
+}
+
+impl From<Service> for super::Service {
+    fn from(Service { metadata, spec, status }: Service) -> Self {
+        let Metadata { namespace, name, uid, resource_version, deletion_timestamp, finalizers, annotations } = metadata;
+        let condition = |kind| status.conditions.iter().find(|condition| condition.kind == kind);
+        Self {
+            spec: Arc::new(hypervisor_annotations::Service {
+                namespace: namespace.clone(),
+                name: name.clone(),
+                annotations: if spec.kind == "LoadBalancer" { annotations } else { BTreeMap::new() },
+                service_type: spec.kind,
+                ports: spec.ports.into_iter().map(Into::into).collect(),
+                load_balancer_class: spec.load_balancer_class,
+                load_balancer_ip: spec.load_balancer_ip,
+                load_balancer_source_ranges: spec.load_balancer_source_ranges,
+                allocate_load_balancer_node_ports: spec.allocate_load_balancer_node_ports.unwrap_or(true),
+                external_traffic_policy: spec.external_traffic_policy,
+                options: SpecOptions {
+                    ip_families: spec.ip_families,
+                    ip_family_policy: spec.ip_family_policy,
+                    session_affinity: spec.session_affinity,
+                    external_ips: spec.external_ips,
+                    external_name: spec.external_name,
+                    ..SpecOptions::default()
+                },
+                ..Default::default()
+            }),
+            id: Identity { namespace, name, uid, resource_version },
+            skipped_annotations: 0,
+            health_check_node_port: spec.health_check_node_port.and_then(port_number),
+            deleting: deletion_timestamp.is_some(),
+            status: super::Status {
+                has_finalizer: finalizers.iter().any(|finalizer| finalizer == FINALIZER),
+                record: condition(APPLIED).map(|condition| condition.message.as_str().into()),
+                load_balancer_ready: condition(LOAD_BALANCER_READY).map(Into::into),
+                traffic_split_ready: condition(TRAFFIC_SPLIT_READY).map(Into::into),
+                ingress: status.load_balancer.ingress,
+            },
+        }
+    }
+}
+
+impl From<ServicePort> for hypervisor_annotations::Port {
+    fn from(ServicePort { name, protocol, port, target_port, node_port }: ServicePort) -> Self {
+        let port = port_number(port).unwrap_or_default();
+        let target_port = match target_port {
+            Some(IntOrString::String(name)) => TargetPort::Name(name),
+            Some(IntOrString::Int(number)) => TargetPort::Number(port_number(number).unwrap_or(port)),
+            None => TargetPort::Number(port),
+        };
+        Self { name, protocol, port, target_port, node_port: node_port.and_then(port_number) }
+    }
+}
+
+impl From<&Condition> for super::Condition {
+    fn from(condition: &Condition) -> Self {
+        let status = match condition.status.as_str() {
+            "True" => ConditionStatus::True,
+            "False" => ConditionStatus::False,
+            _ => ConditionStatus::Unknown,
+        };
+        Self { status, reason: condition.reason.clone(), message: condition.message.clone() }
+    }
+}
+
+fn port_number(number: i32) -> Option<u16> {
+    number.try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn odd_conditions_and_ports_do_not_stop_the_rest_from_being_read() {
+        let service: crate::Service = serde_json::from_value(json!({
+            "metadata": {"name": "web", "finalizers": [FINALIZER], "annotations": {"a": "b"}},
+            "spec": {"type": "LoadBalancer", "ports": [{"port": 80, "targetPort": "http", "nodePort": 30080},
+                                                       {"port": 81, "targetPort": -1, "nodePort": 70000}]},
+            "status": {"conditions": [
+                {"type": "Odd", "lastTransitionTime": null},
+                {"type": APPLIED, "message": "{}"},
+                {"type": LOAD_BALANCER_READY, "status": "True", "lastTransitionTime": "9999-12-31T23:59:59Z"},
+                {"type": TRAFFIC_SPLIT_READY, "status": "False"},
+            ]},
+        }))
+        .unwrap();
+        let ports: Vec<_> = service.spec.ports.iter().map(|port| (port.target_port.clone(), port.node_port)).collect();
+        assert_eq!(ports, [(TargetPort::Name("http".into()), Some(30080)), (TargetPort::Number(81), None)]);
+        assert_eq!(service.spec.annotation("a"), Some("b"));
+        let status = service.status;
+        assert_eq!((status.has_finalizer, status.record.as_deref()), (true, Some("{}")));
+        assert_eq!(status.load_balancer_ready.unwrap().status.as_str(), "True");
+        assert_eq!(status.traffic_split_ready.unwrap().status.as_str(), "False");
+    }
+}

@@ -1,0 +1,44 @@
+//! Cuts a Service down to the annotations that can matter, before it is cached.
+//!
+//! **What a tenant writes does not decide how much memory the controller uses**, and an annotation that means nothing
+//! to us is no change of the Service, so it costs no call to the panel.
+
+use std::sync::Arc;
+
+use hypervisor_annotations::{LEGACY_SOURCE_RANGES, Name};
+
+use crate::desired::foreign_prefixes;
+use crate::{Config, Record, Service};
+
+/// The most keys under our prefixes that are kept although the catalogue lacks them. They are for newer panels.
+const MOST_UNKNOWN_KEYS: usize = 100;
+
+pub fn trim(mut service: Service, config: &Config) -> Service {
+    if service.spec.annotations.is_empty() {
+        return service;
+    }
+    let spec = Arc::make_mut(&mut service.spec);
+    if !spec.is_served_by(&config.class) {
+        spec.annotations.clear();
+        return service;
+    }
+    // Settings under a prefix that is not configured are the evidence on which an update is held.
+    let mut suspected: Vec<_> = foreign_prefixes(spec, config).map(str::to_owned).collect();
+    suspected.extend(service.status.record.as_deref().and_then(|text| Some(Record::decode(text).provenance?.prefix)));
+    let is_known = |bare: &str| {
+        Name::parse(bare).is_some_and(|name| name.port.is_none_or(|port| spec.ports.iter().any(|own| own.port == port)))
+    };
+    let mut unknown = 0;
+    spec.annotations.retain(|key, _| match config.prefixes.strip(key) {
+        Some(bare) if is_known(bare) => true,
+        Some(_) => {
+            unknown += 1;
+            unknown <= MOST_UNKNOWN_KEYS
+        }
+        None => {
+            key == LEGACY_SOURCE_RANGES || suspected.iter().any(|prefix| key.strip_prefix(prefix).is_some_and(is_known))
+        }
+    });
+    service.skipped_annotations = unknown.saturating_sub(MOST_UNKNOWN_KEYS);
+    service
+}

@@ -1,0 +1,125 @@
+//! A model of the API server: versions, finalizers and conflicts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use hypervisor_core::service::{Identity, Status};
+use hypervisor_core::{Node, Service};
+
+use crate::manifest::{Kind, Manifest, NAMESPACE};
+
+/// One version of a Service.
+#[derive(Clone)]
+pub struct Object {
+    pub version: u64,
+    pub manifest: Rc<Manifest>,
+    pub service: Arc<Service>,
+    /// The ports that it had when its status was last written.
+    pub ports_at_status: Vec<u16>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Secret {
+    Missing,
+    /// Each number is another certificate.
+    Valid(u8),
+    /// The key does not match the certificate.
+    Broken,
+}
+
+/// All that etcd holds.
+#[derive(Clone)]
+pub struct Data {
+    pub services: BTreeMap<&'static str, Object>,
+    pub nodes: BTreeMap<u8, Node>,
+    /// The Services that have a ready pod.
+    pub ready: BTreeSet<&'static str>,
+    pub secret: Secret,
+}
+
+pub struct Api {
+    pub data: Data,
+    pub snapshot: Option<Data>,
+    /// What a watch has yet to be told.
+    pub changes: Vec<Change>,
+    /// The last version, UID and NodePort that were given out.
+    counter: u64,
+    last_node_port: u16,
+}
+
+pub enum Change {
+    Put(&'static str, Object),
+    Deleted(&'static str),
+    Nodes(Vec<Node>),
+    Secret(Secret),
+}
+
+impl Api {
+    pub fn new() -> Self {
+        let data =
+            Data { services: BTreeMap::new(), nodes: BTreeMap::new(), ready: BTreeSet::new(), secret: Secret::Missing };
+        Self { data, snapshot: None, changes: Vec::new(), counter: 0, last_node_port: 30_000 }
+    }
+
+    /// Creates the Service, or gives it another spec.
+    pub fn apply(&mut self, name: &'static str, mut manifest: Manifest) {
+        for node_port in manifest.ports.values_mut().filter(|node_port| **node_port == 0) {
+            self.last_node_port += 1;
+            *node_port = self.last_node_port;
+        }
+        let old = self.data.services.get(name);
+        let mut service = old.map_or_else(Service::default, |old| Service::clone(&old.service));
+        if old.is_none() {
+            let uid = format!("{name}-{}", self.counter);
+            service.id = Identity { namespace: NAMESPACE.into(), name: name.into(), uid, ..Identity::default() };
+        }
+        service.spec = Arc::new(manifest.render(name));
+        service.health_check_node_port = manifest.health_check_port();
+        if !matches!(manifest.kind, Kind::LoadBalancer { .. }) {
+            service.status.ingress.clear();
+        }
+        let ports_at_status = old.map(|old| old.ports_at_status.clone()).unwrap_or_default();
+        self.store(
+            name,
+            Object { version: 0, manifest: Rc::new(manifest), service: Arc::new(service), ports_at_status },
+        );
+    }
+
+    /// Changes the metadata or the status of a Service, if it exists.
+    pub fn update(&mut self, name: &'static str, change: impl FnOnce(&mut Service)) {
+        if let Some(mut object) = self.data.services.get(name).cloned() {
+            change(Arc::make_mut(&mut object.service));
+            self.store(name, object);
+        }
+    }
+
+    /// Returns the Service as it is afterwards, even if that write has let its deletion finish.
+    pub fn write_status(&mut self, name: &'static str, mut object: Object, status: Status) -> Object {
+        Arc::make_mut(&mut object.service).status = status;
+        object.ports_at_status = object.manifest.ports.keys().copied().collect();
+        self.store(name, object)
+    }
+
+    fn store(&mut self, name: &'static str, mut object: Object) -> Object {
+        self.counter += 1;
+        object.version = self.counter;
+        Arc::make_mut(&mut object.service).id.resource_version = self.counter.to_string();
+        if object.service.deleting && !object.service.status.has_finalizer {
+            self.data.services.remove(name);
+            self.changes.push(Change::Deleted(name));
+        } else {
+            self.data.services.insert(name, object.clone());
+            self.changes.push(Change::Put(name, object.clone()));
+        }
+        object
+    }
+
+    pub fn nodes(&self) -> Vec<Node> {
+        self.data.nodes.values().cloned().collect()
+    }
+
+    pub fn by_uid(&self, uid: &str) -> Option<&Object> {
+        self.data.services.values().find(|object| object.service.id.uid == uid)
+    }
+}

@@ -1,0 +1,471 @@
+//! The invariants. They are stated over manifests and the models, never over the core's own plans.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hypervisor_core::panel::Write;
+use hypervisor_core::queue::{Requeue, Schedule};
+use hypervisor_core::service::{Condition, Ingress, Status};
+use hypervisor_core::split::{Share, Target};
+use hypervisor_core::{Node, Notice, Record, ServiceKey};
+
+use crate::api::{Object, Secret};
+use crate::event::Event;
+use crate::manifest::{Kind, Manifest};
+use crate::panel::{Balancer, Request};
+use crate::replica::{Flags, RESYNC_PERIOD};
+use crate::world::World;
+use crate::{Millis, SECOND};
+
+/// Once faults stop, all is right within this time, and one resend period more if the panel was changed unseen. It is
+/// two of the longest retries and a resync: a deletion may have to wait out a doubtful 404 between its retries.
+pub const CONVERGENCE: Millis = 600 * SECOND + RESYNC_PERIOD;
+
+/// What the checks have to remember. Everything is by Service UID.
+pub struct Ledger {
+    /// The flags that are right for this panel and these Services.
+    pub right_flags: Flags,
+    pub asked_to_delete: BTreeSet<String>,
+    /// Something has changed behind the controller's back.
+    pub tampered: BTreeSet<String>,
+    /// Its record was wiped or restored.
+    pub lost_record: BTreeSet<String>,
+    /// A write may have gone unanswered, and the record has not been seen settled since.
+    pub unanswered: BTreeSet<String>,
+    /// Its marks were taken away, so only this process, if any, could know of its load balancer.
+    pub known_only_to: BTreeMap<String, Option<u32>>,
+    /// Somebody has been told that its load balancer may be left over.
+    reported: BTreeSet<String>,
+    /// Every split that it has asked for, as the names and weights of the children.
+    splits_asked: BTreeMap<String, BTreeSet<Vec<(&'static str, u16)>>>,
+}
+
+impl Ledger {
+    pub fn new(right_flags: Flags) -> Self {
+        Self {
+            right_flags,
+            asked_to_delete: BTreeSet::new(),
+            tampered: BTreeSet::new(),
+            lost_record: BTreeSet::new(),
+            unanswered: BTreeSet::new(),
+            known_only_to: BTreeMap::new(),
+            reported: BTreeSet::new(),
+            splits_asked: BTreeMap::new(),
+        }
+    }
+}
+
+impl World {
+    pub(crate) fn take_notice(&mut self, key: &ServiceKey, notice: Notice) {
+        let tells_of_leak = match &notice {
+            Notice::Warning(problem) => problem.reason == "LoadBalancerNotFound",
+            other => matches!(other, Notice::Orphaned(_)),
+        };
+        if tells_of_leak {
+            self.ledger.reported.insert(key.uid.clone());
+        }
+        if matches!(notice, Notice::DriftRepaired(_))
+            && !self.ledger.tampered.contains(&key.uid)
+            && !self.ledger.asked_to_delete.contains(&key.uid)
+        {
+            self.fail(format!("{} is told of drift, and nobody has touched the panel", key.uid));
+        }
+        self.notices.push((key.name.clone(), notice));
+    }
+
+    /// A split goes out whole, never with withdrawn weights, and never on to a NodePort that its child has lost.
+    pub(crate) fn check_write(&mut self, key: &ServiceKey, write: &Write) {
+        let (target, shares) = match write {
+            Write::Split { target, shares } => (target, shares.as_slice()),
+            Write::ClearUnlisted(target) => (target, &[][..]),
+            _ => return,
+        };
+        let Some(leader) = &self.leader else { return };
+        let Some(parent) = leader.cache.newest.get(key.name.as_str()) else { return };
+        let node_port = |name: &str| {
+            let child = leader.cache.newest.get(name).filter(|child| !child.service.deleting)?;
+            child.manifest.node_port_of(target.port).or_else(|| child.manifest.node_port_of(80))
+        };
+        let holds = |share: &Share| {
+            let child = leader.cache.newest.get(share.service.as_str());
+            child.is_some_and(|child| {
+                [80, 443].iter().any(|port| child.manifest.node_port_of(*port) == Some(share.node_port))
+            })
+        };
+        let asked = parent.manifest.weights_at(target.port, target.rule.as_ref().map(|(_, path)| path.as_str()));
+        let unready = leader.workers.get(key).map(|worker| &worker.unready);
+        let is_unready = |name: &str| unready.is_some_and(|unready| unready.contains(name));
+        let may_keep_the_last = leader.flags.prefix != self.panel.assumptions.prefix
+            || match asked {
+                None => true,
+                Some([]) => is_unready(&key.name) || !has_target(&parent.manifest, target),
+                Some(asked) => {
+                    let weighted = || asked.iter().filter(|(_, weight)| *weight > 0);
+                    weighted().any(|(name, _)| node_port(name).is_none())
+                        || weighted().all(|(name, _)| is_unready(name))
+                }
+            };
+        let is_closed = self.panel.of(&key.uid).is_none_or(|balancer| !balancer.has(target));
+        let earlier = self.ledger.splits_asked.get(&key.uid);
+        let is_earlier = || earlier.into_iter().flatten().any(|earlier| is_part_of(shares, earlier));
+
+        let violation = if !shares.iter().all(holds) {
+            "to a NodePort that its child has lost"
+        } else if shares.iter().any(|share| share.weight > 256) {
+            "with a weight that HAProxy refuses"
+        } else if asked.is_some_and(|asked| divides_as(shares, asked)) || (shares.is_empty() && is_closed) {
+            return;
+        } else if !may_keep_the_last {
+            "that the Service does not ask for"
+        } else if shares.is_empty() || is_earlier() {
+            return;
+        } else {
+            "that the Service never asked for"
+        };
+        self.fail(format!("{} is sent a split {violation}: {write}", key.uid));
+    }
+
+    /// No load balancer is deleted unless a user asked, none is doubled, and a wrong flag clears no setting.
+    pub(crate) fn check_landed(&mut self, request: &Request, before: Option<&Balancer>) {
+        let uid = &request.uid;
+        let after = self.panel.of(uid);
+        let allows_all = |own: &Balancer| own.keys.get("source-ranges").is_none_or(|ranges| ranges == "0.0.0.0/0");
+        let violation = match (before, after) {
+            _ if self.panel.balancers.iter().filter(|own| own.uid == *uid).count() > 1 => "has two load balancers",
+            (Some(_), None) if !self.ledger.asked_to_delete.contains(uid) => "lost its load balancer, and nobody asked",
+            _ if self.ledger.tampered.contains(uid) => return,
+            (Some(_), Some(after)) if !after.keys.contains_key("plan") => "had its settings wiped",
+            (Some(before), Some(after)) if before.is_internal && !after.is_internal => "was made public",
+            (Some(before), Some(after))
+                if allows_all(after)
+                    && before.keys.get("source-ranges").map(String::as_str) == self.default_of("source-ranges")
+                    && !allows_all(before)
+                    && !self.ledger.unanswered.contains(uid)
+                    && !self.ledger.asked_to_delete.contains(uid)
+                    && !after.keys.contains_key("force-sync") =>
+            {
+                "lost the allow-list that it had by default"
+            }
+            _ => return,
+        };
+        self.fail(format!("{uid} {violation}"));
+    }
+
+    /// No address changes unless a user asked or the panel lost it, and none goes before its replacement is there.
+    pub(crate) fn check_status(&mut self, old: &Object, new: &Status) {
+        let uid = &old.service.id.uid;
+        let asked = self.ledger.splits_asked.entry(uid.clone()).or_default();
+        asked.extend(old.manifest.split.iter().chain(old.manifest.rules.iter().flatten().map(|(_, own)| own)).cloned());
+        if self.ledger.asked_to_delete.contains(uid) {
+            return;
+        }
+        let publishes =
+            |status: &Status, balancer: &Balancer| status.ingress.contains(&Ingress::proxy(balancer.address));
+        let loses_address =
+            self.panel.of(uid).is_some_and(|own| publishes(&old.service.status, own) && !publishes(new, own))
+                && old.manifest.get("hostname").is_none();
+        if loses_address || (new.ingress.is_empty() && !old.service.status.ingress.is_empty()) {
+            self.fail(format!("{uid} has its address withdrawn"));
+        }
+    }
+
+    /// While no write is unsettled and nothing has changed behind the controller's back, a true condition is true.
+    pub(crate) fn check_conditions(&mut self) {
+        let mut settled = Vec::new();
+        let mut violation = None;
+        for object in self.api.data.services.values() {
+            let (uid, status) = (&object.service.id.uid, &object.service.status);
+            let Some(record) = &status.record else { continue };
+            if self.ledger.unanswered.contains(uid) {
+                if record.contains("unsettledUntil") {
+                    continue;
+                }
+                if !self.is_landing(uid)
+                    && !self.leader.as_ref().is_some_and(|own| own.workers.keys().any(|key| key.uid == *uid))
+                {
+                    settled.push(uid.clone());
+                }
+            }
+            if !self.ledger.tampered.contains(uid) && !self.ledger.asked_to_delete.contains(uid) {
+                violation = violation.or(self.false_claim(object).map(|claim| format!("{uid} {claim}")));
+            }
+        }
+        for uid in settled {
+            self.ledger.unanswered.remove(&uid);
+        }
+        if let Some(violation) = violation {
+            self.fail(violation);
+        }
+    }
+
+    fn false_claim(&self, object: &Object) -> Option<String> {
+        let status = &object.service.status;
+        let balancer = self.panel.of(&object.service.id.uid);
+        if is_true(status.load_balancer_ready.as_ref()) && balancer.is_none_or(|own| self.now < own.serves_from) {
+            return Some("is said to be ready, and has no load balancer that serves".into());
+        }
+        let message = &status.traffic_split_ready.as_ref().filter(|own| own.is_true())?.message;
+        let balancer = balancer?;
+        let mut claims = claims(message, &object.ports_at_status);
+        claims.retain(|(target, _)| balancer.has(target) || target.rule.is_some());
+        let is_kept = |(target, claimed): &(Target, Vec<(&str, u16)>)| match balancer.splits.get(target) {
+            Some((shares, hosts)) => divides_as(shares, claimed) && *hosts == balancer.hosts,
+            None => claimed.is_empty(),
+        };
+        (!claims.iter().all(is_kept))
+            .then(|| format!("is said to have the split {message}, and has {:?}", balancer.splits))
+    }
+
+    /// A reconcile that leaves a Service ready has made the panel match what it knew.
+    pub(crate) fn check_finished(&mut self, key: &ServiceKey, schedule: Schedule) {
+        let Some(leader) = &self.leader else { return };
+        let Some(object) = leader.cache.newest.get(key.name.as_str()).filter(|own| own.service.id.uid == key.uid)
+        else {
+            return;
+        };
+        let is_excused = self.ledger.tampered.contains(&key.uid) || self.ledger.unanswered.contains(&key.uid);
+        if !matches!(schedule.requeue, Requeue::Resync(_)) || is_excused || leader.flags != self.ledger.right_flags {
+            return;
+        }
+        if is_true(object.service.status.load_balancer_ready.as_ref())
+            && let Some(difference) = self.difference(object, &leader.cache.nodes)
+        {
+            self.fail(format!("{} is said to be ready, and the panel has {difference}", key.uid));
+        }
+    }
+
+    /// How the panel differs from what a Service asks for, apart from its splits.
+    fn difference(&self, object: &Object, nodes: &[Node]) -> Option<String> {
+        let (manifest, uid) = (&object.manifest, &object.service.id.uid);
+        let Some(balancer) = self.panel.of(uid) else { return Some("no load balancer".into()) };
+        let hosts: BTreeSet<_> =
+            nodes.iter().filter(|node| !node.excluded).filter_map(|node| node.provider_id.clone()).collect();
+        if hosts != *balancer.hosts {
+            return Some(format!("the hosts {:?}", balancer.hosts));
+        }
+        if manifest.ports != balancer.ports || manifest.health_check_port() != balancer.health_check_port {
+            return Some(format!("the ports {:?}", balancer.ports));
+        }
+        if manifest
+            .rules
+            .as_ref()
+            .is_some_and(|rules| rules.iter().map(|(path, _)| *path).collect::<BTreeSet<_>>() != balancer.paths)
+        {
+            return Some(format!("the rules {:?}", balancer.paths));
+        }
+        // A panel that merges updates keeps a key that only the lost record knew of.
+        let may_keep_keys = self.panel.assumptions.merges_updates && self.ledger.lost_record.contains(uid);
+        let wanted = |key: &str| manifest.get(key).or_else(|| self.default_of(key));
+        let held = |key: &str| balancer.keys.get(key).map(String::as_str);
+        for port in manifest.ports.keys() {
+            if in_effect(*port, wanted) != in_effect(*port, held) && !may_keep_keys {
+                return Some(format!("on port {port} {:?}", in_effect(*port, held)));
+            }
+        }
+        if wanted("source-ranges").is_some_and(|ranges| held("source-ranges") != Some(ranges)) {
+            return Some("another allow-list".into());
+        }
+        let pin = manifest.get("private-ipv4").and_then(|pin| pin.parse().ok());
+        let mut addresses = Vec::from_iter((!balancer.is_internal).then_some(balancer.address));
+        addresses.extend(pin.or(balancer.vm.primary.filter(|_| balancer.is_internal)));
+        let published: Vec<_> = object.service.status.ingress.iter().filter_map(Ingress::address).collect();
+        if pin.is_some_and(|pin| !balancer.vm.addresses.contains(&pin))
+            || (manifest.get("hostname").is_none() && published != addresses)
+        {
+            return Some(format!("the addresses {addresses:?}, not {published:?}"));
+        }
+        None
+    }
+
+    fn default_of(&self, key: &str) -> Option<&'static str> {
+        self.ledger.right_flags.defaults.iter().find(|(own, _)| *own == key).map(|(_, value)| *value)
+    }
+
+    /// Stops the faults. The panel must then come to match the cluster, and stay so with no writes but periodic ones.
+    pub fn converge(&mut self) {
+        self.log(|| "* the faults stop".into());
+        self.write_faults.clear();
+        self.status_faults.clear();
+        self.outages.values_mut().for_each(|end| *end = (*end).min(self.now));
+        self.crash_after = None;
+        self.watch_lag = 2;
+        self.apply(Event::Relist);
+        if self.flags != self.ledger.right_flags {
+            self.apply(Event::Restart(self.ledger.right_flags.clone()));
+        }
+        let resend_period = self.flags.resend_period.unwrap_or_default();
+        self.run(CONVERGENCE + if self.ledger.tampered.is_empty() { 0 } else { resend_period * 11 / 10 });
+        let writes_before = self.panel.writes.len();
+        self.run(RESYNC_PERIOD);
+        // A periodic resend may be under way just now.
+        while self.leader.as_ref().is_some_and(|leader| !leader.workers.is_empty()) && self.violation.is_none() {
+            self.run(SECOND / 10);
+        }
+
+        let late = &self.panel.writes[writes_before..];
+        let updates =
+            |uid: &str| late.iter().filter(|own| own.uid == uid && matches!(own.write, Write::Update(_))).count();
+        let is_periodic = |own: &Request| {
+            resend_period > 0 && matches!(own.write, Write::Update(_) | Write::Split { .. }) && updates(&own.uid) <= 1
+        };
+        let needless =
+            late.iter().find(|own| !is_periodic(own)).map(|own| format!("{} is still sent: {}", own.uid, own.write));
+        let unconverged = self.api.data.services.values().find_map(|object| {
+            self.unconverged(object).map(|difference| format!("{} ends with {difference}", object.service.id.uid))
+        });
+        let leak =
+            self.panel.balancers.iter().find(|own| self.is_leaked(own)).map(|own| format!("{} has leaked", own.uid));
+        if let Some(violation) = leak.or(unconverged).or(needless) {
+            self.fail(violation);
+        }
+    }
+
+    fn is_leaked(&self, balancer: &Balancer) -> bool {
+        let uid = &balancer.uid;
+        let has_owner = self.api.by_uid(uid).is_some_and(|owner| owner.service.status.record.is_some());
+        let pid = self.leader.as_ref().map(|leader| leader.pid);
+        let was_unknowable = self.ledger.known_only_to.get(uid).is_some_and(|knower| *knower != pid);
+        !has_owner && !self.ledger.reported.contains(uid) && !was_unknowable
+    }
+
+    fn unconverged(&self, object: &Object) -> Option<String> {
+        let (manifest, status) = (&object.manifest, &object.service.status);
+        let has_witness = self.api.data.nodes.values().any(|node| node.provider_id.is_some());
+        let Kind::LoadBalancer { class } = manifest.kind else {
+            return (*status != Status::default() && has_witness && !self.is_pool_or_peer_stuck())
+                .then(|| "our marks".into());
+        };
+        if object.service.deleting {
+            return (has_witness && class.is_none() && !self.is_pool_or_peer_stuck()).then(|| "its finalizer".into());
+        }
+        if class.is_some_and(|class| class != self.flags.class) || manifest.get("paused").is_some() {
+            return None;
+        }
+        let balancer = self.panel.of(&object.service.id.uid);
+        let lost_port =
+            balancer.iter().flat_map(|own| own.splits.values()).flat_map(|(shares, _)| shares).find(|share| {
+                let child = self.api.data.services.get(share.service.as_str());
+                child.is_none_or(|child| !child.manifest.ports.values().any(|own| *own == share.node_port))
+            });
+        let uid = &object.service.id.uid;
+        let is_known = !self.ledger.lost_record.contains(uid)
+            && !self.ledger.reported.contains(uid)
+            && self.panel.assumptions.clears_rule_splits;
+        if let Some(share) = lost_port.filter(|_| is_known) {
+            return Some(format!("traffic to {share:?}"));
+        }
+        if status.record.as_deref().is_none_or(|record| Record::decode(record).unsettled_until.is_some()) {
+            return Some("no record, or an unsettled one".into());
+        }
+
+        let has_sound_splits = self.has_sound_splits(object);
+        let has_hosts = self.api.data.nodes.values().any(|node| node.provider_id.is_some() && !node.excluded);
+        let has_certificate = !manifest.uses_secret() || matches!(self.api.data.secret, Secret::Valid(_));
+        let is_sound = has_hosts && has_certificate && manifest.get("plan") == Some("std-1g");
+        if is_true(status.load_balancer_ready.as_ref()) {
+            if let Some(difference) = self.difference(object, &self.api.nodes()) {
+                return Some(difference);
+            }
+        } else if is_sound && has_sound_splits {
+            return Some(format!("the condition {:?}", status.load_balancer_ready));
+        }
+        if let Some(claim) = self.false_claim(object) {
+            return Some(format!("a false claim: it {claim}"));
+        }
+        let balancer = balancer.filter(|_| is_sound && has_sound_splits)?;
+        let paths = balancer.paths.iter().filter(|_| manifest.rules.is_some()).map(|path| (80, Some(*path)));
+        for (port, path) in manifest.ports.keys().map(|port| (*port, None)).chain(paths) {
+            let shares = balancer.splits.get(&target(port, path)).map_or(&[][..], |(shares, _)| shares);
+            if !divides_as(shares, manifest.weights_at(port, path)?) {
+                return Some(format!("{shares:?} on port {port} {path:?}"));
+            }
+        }
+        (status.traffic_split_ready.as_ref().is_some_and(|own| !own.is_true()))
+            .then(|| format!("{:?}", status.traffic_split_ready))
+    }
+
+    /// Whether another Service, which should have a load balancer and cannot get one, keeps every 404 in doubt.
+    fn is_pool_or_peer_stuck(&self) -> bool {
+        self.api.data.services.values().any(|object| {
+            let is_unknown =
+                object.service.status.load_balancer_ready.as_ref().is_some_and(|own| own.status.as_str() == "Unknown");
+            is_unknown && self.panel.of(&object.service.id.uid).is_none()
+        })
+    }
+
+    /// Whether nothing that the manual names stands in the way of the Service's splits.
+    fn has_sound_splits(&self, object: &Object) -> bool {
+        let (manifest, assumptions) = (&object.manifest, self.panel.assumptions);
+        let can_serve = |name: &str| {
+            let child = self.api.data.services.get(name).filter(|child| !child.service.deleting);
+            child.is_some_and(|child| child.manifest.node_port_of(80).is_some()) && self.api.data.ready.contains(name)
+        };
+        let rules = manifest.rules.iter().flatten().map(|(_, weights)| weights);
+        let mut weighted = manifest.split.iter().chain(rules).flatten().filter(|(_, weight)| *weight > 0).peekable();
+        let is_possible = !(assumptions.is_old && weighted.peek().is_some())
+            && (assumptions.clears_rule_splits || manifest.rules.is_none());
+        is_possible
+            && manifest.get("traffic-split").is_none()
+            && can_serve(&object.service.id.name)
+            && weighted.all(|(name, _)| can_serve(name))
+    }
+}
+
+fn is_true(condition: Option<&Condition>) -> bool {
+    condition.is_some_and(Condition::is_true)
+}
+
+pub fn target(port: u16, path: Option<&str>) -> Target {
+    Target { port, rule: path.map(|path| ("path".into(), path.into())) }
+}
+
+fn has_target(manifest: &Manifest, target: &Target) -> bool {
+    let has_rule = |path: &String| manifest.rules.as_ref().is_none_or(|rules| rules.iter().any(|(own, _)| own == path));
+    manifest.ports.contains_key(&target.port) && target.rule.as_ref().is_none_or(|(_, path)| has_rule(path))
+}
+
+/// What a port does, given the keys: the allow-list, the protocol, both timeouts, and whether it ends TLS.
+pub fn in_effect<'a>(port: u16, get: impl Fn(&str) -> Option<&'a str>) -> (&'a str, &'a str, &'a str, &'a str, bool) {
+    let own = |key: &str| get(&format!("port-{port}-{key}")).or_else(|| get(key));
+    let protocol = own("backend-protocol").unwrap_or("tcp");
+    let idle = own("idle-timeout").unwrap_or(if protocol == "tcp" { "3600" } else { "50" });
+    let has_tls = own("ssl-mode").is_some_and(|mode| mode != "none");
+    (get("source-ranges").unwrap_or("0.0.0.0/0"), protocol, idle, own("server-timeout").unwrap_or(idle), has_tls)
+}
+
+/// Reads a message of `TrafficSplitReady` as a user's script would.
+fn claims<'a>(message: &'a str, ports: &[u16]) -> Vec<(Target, Vec<(&'a str, u16)>)> {
+    let weights = |text: &'a str| -> Vec<_> {
+        text.split(',')
+            .filter_map(|child| child.split_once(':'))
+            .map(|(name, own)| (name, own.parse().unwrap_or(0)))
+            .collect()
+    };
+    let default = message.split("; ").find(|part| !part.starts_with("port ")).map(weights).unwrap_or_default();
+    let mut claims: Vec<_> = ports.iter().map(|port| (target(*port, None), default.clone())).collect();
+    for rule in message.split("; ").filter_map(|part| part.strip_prefix("port 80 path ")?.split_once(' ')) {
+        claims.push((target(80, Some(rule.0)), weights(rule.1)));
+    }
+    claims
+}
+
+/// Whether `shares` give each child its part of the traffic, to within what HAProxy's range allows.
+fn divides_as(shares: &[Share], weights: &[(&str, u16)]) -> bool {
+    let weighted = weights.iter().filter(|(_, weight)| *weight > 0).count();
+    shares.is_empty() == weights.is_empty()
+        && shares.iter().filter(|share| share.weight > 0).count() == weighted
+        && is_part_of(shares, weights)
+}
+
+/// Whether `shares` are some of `weights`, in the same proportion.
+fn is_part_of(shares: &[Share], weights: &[(&str, u16)]) -> bool {
+    let written =
+        |share: &Share| weights.iter().find(|(name, _)| *name == share.service).map(|(_, own)| f64::from(*own));
+    let sent: f64 = shares.iter().map(|share| f64::from(share.weight)).sum();
+    let asked: f64 = shares.iter().filter_map(written).sum();
+    shares.iter().all(|share| {
+        written(share).is_some_and(|own| {
+            (own > 0.0) == (share.weight > 0)
+                && (share.weight == 0 || (own / asked - f64::from(share.weight) / sent).abs() < 0.01)
+        })
+    })
+}
