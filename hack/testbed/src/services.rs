@@ -116,15 +116,20 @@ impl Api {
 
     /// Waits until a condition has this status, and `text` in its `Reason: message`.
     pub async fn condition(&self, name: &str, kind: &str, status: bool, text: &str) -> Result<Condition> {
+        self.condition_is(name, kind, if status { "True" } else { "False" }, text).await
+    }
+
+    /// The same for a condition that is `Unknown`.
+    pub async fn unknown(&self, name: &str, kind: &str, text: &str) -> Result<Condition> {
+        self.condition_is(name, kind, "Unknown", text).await
+    }
+
+    async fn condition_is(&self, name: &str, kind: &str, status: &str, text: &str) -> Result<Condition> {
         eventually(&format!("{kind}={status} with {text:?} on {name}"), async || {
             let conditions = self.service(name).await?.status.and_then(|own| own.conditions).unwrap_or_default();
             let found = conditions.into_iter().find(|own| own.type_ == kind).context("there is no such condition")?;
             let said = format!("{}: {}", found.reason, found.message);
-            ensure!(
-                found.status == if status { "True" } else { "False" } && said.contains(text),
-                "{}, {said}",
-                found.status
-            );
+            ensure!(found.status == status && said.contains(text), "{}, {said}", found.status);
             Ok(found)
         })
         .await

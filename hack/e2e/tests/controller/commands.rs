@@ -41,6 +41,7 @@ async fn the_doctor_only_reads_names_each_fault_and_tells_no_secret() -> Result<
     bed.panel.inject(Effect::Reply(200, r#"{"data": {}}"#.into()).on(Route::Instance).times(1));
     for (launch, expected) in [
         (doctor(), "FAIL  Node node-1: the panel's reply has an unexpected shape (missing field `exists`"),
+        (doctor().config(|text| text + "\n[LoadBalancer]\nidle-timeout = 5\n"), "FAIL  defaults: "),
         (doctor().arg("--tls-secrets"), "FAIL  RBAC: may not list secrets, watch secrets"),
         (doctor().global("ca-file", &other_ca), "FAIL  panel: cannot connect to the panel at https://PANEL"),
         (doctor().global("cluster-id", "another"), "check api-url and cluster-id"),
@@ -54,5 +55,11 @@ async fn the_doctor_only_reads_names_each_fault_and_tells_no_secret() -> Result<
         }
     }
     assert!(bed.panel.writes().is_empty());
+
+    controller.restart().await?;
+    bed.apply(&Svc::load_balancer("typo").split(&[("stabel", 1)])).await?;
+    bed.condition("typo", crate::READY, false, "stabel").await?;
+    let report = doctor().output().await?.success()?;
+    assert!(report.contains("warn  Service default/typo: LoadBalancerReady is False, UnresolvedChild"), "{report}");
     Ok(())
 }

@@ -31,7 +31,9 @@ async fn each_change_costs_the_fewest_writes_and_a_restart_none() -> Result<()> 
         balancer(&bed, name, |own| own.hosts.len() == 2).await?;
     }
     assert!(controller.terminate().await?.success());
-    assert_eq!(take_writes(&bed), [Route::Hosts, Route::Hosts]);
+    let mut writes = take_writes(&bed);
+    writes.sort_by_key(|route| *route == Route::Split);
+    assert_eq!(writes, [Route::Hosts, Route::Hosts, Route::Split, Route::Split]);
 
     // The list of Nodes arrives late.
     let version = bed.service("web").await?.metadata.resource_version;

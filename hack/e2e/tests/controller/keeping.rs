@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use testbed::{Svc, eventually};
 
-use crate::{bed_with_a_node, builder, create, hasty, take_writes};
+use crate::{READY, bed_with_a_node, builder, create, hasty, take_writes};
 
 #[tokio::test]
 async fn a_changed_class_flag_leaves_the_old_class_alone_until_its_service_is_deleted() -> Result<()> {
@@ -23,7 +23,9 @@ async fn a_changed_class_flag_leaves_the_old_class_alone_until_its_service_is_de
     assert_eq!(take_writes(&bed), [panel_sim::Route::Create]);
     assert_eq!(bed.panel.load_balancer("old").map(|own| own.id), Some(before.id));
     let now = bed.service("old").await?;
-    assert_eq!((now.status, now.metadata.finalizers), (service.status, service.metadata.finalizers));
+    assert_eq!(now.metadata.finalizers, service.metadata.finalizers);
+    assert_eq!(now.status.and_then(|own| own.load_balancer), service.status.and_then(|own| own.load_balancer));
+    bed.unknown("old", READY, "ClassNotServed").await?;
 
     bed.delete_service("old").await?;
     assert!(bed.panel.load_balancer("old").is_none());

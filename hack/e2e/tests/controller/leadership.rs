@@ -8,7 +8,7 @@ use testbed::{Api, Bed, Svc, eventually, traffic};
 use crate::{READY, add_children, balancer, bed_with_a_node, builder, called, create, take_writes};
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/cloud-controller-manager";
-const BRISK: [&str; 3] =
+pub const BRISK: [&str; 3] =
     ["--leader-elect-lease-duration=8s", "--leader-elect-renew-deadline=5s", "--leader-elect-retry-period=300ms"];
 
 async fn holder(bed: &Bed) -> Result<String> {
@@ -16,7 +16,7 @@ async fn holder(bed: &Bed) -> Result<String> {
 }
 
 /// Creates a load balancer as the stock controller does: with every annotation, a finalizer and a status.
-async fn as_stock(bed: &Bed, service: &Svc) -> Result<()> {
+pub async fn as_stock(bed: &Bed, service: &Svc) -> Result<()> {
     let Value::Object(stored) = bed.apply(service).await? else { unreachable!() };
     let (metadata, ports) = (&stored["metadata"], &stored["spec"]["ports"]);
     let body = json!({
@@ -56,7 +56,7 @@ async fn a_dry_run_shows_a_takeover_and_the_takeover_keeps_id_and_address() -> R
         "Node node-1\n  would set the addresses",
         "Service default/new\n  would create the load balancer",
         &format!("would adopt load balancer {}", before.id),
-        "newly in effect: source-ranges = 192.0.2.0/24, from spec.loadBalancerSourceRanges\n\nNothing was written",
+        "+ newly in effect: source-ranges = 192.0.2.0/24, from spec.loadBalancerSourceRanges\n\nNothing was written",
     ] {
         assert!(plan.contains(expected), "{expected:?} is not in:\n{plan}");
     }

@@ -35,9 +35,8 @@ async fn no_fault_of_the_panel_deletes_a_node_drops_a_finalizer_or_empties_a_sta
         bed.panel.inject(effect);
         bed.delete(&Api::service_path("leaving")).await?;
         controller.restart().await?;
-        for name in ["kept", "leaving"] {
-            bed.condition(name, READY, false, said).await?;
-        }
+        bed.unknown("kept", READY, said).await?;
+        bed.condition("leaving", READY, false, said).await?;
         bed.event("sick", said).await?;
         bed.node("sick").await?;
         assert_eq!(bed.address("kept").await?, address);

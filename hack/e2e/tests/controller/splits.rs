@@ -99,14 +99,16 @@ async fn traffic_never_moves_from_ready_pods_to_none() -> Result<()> {
 async fn the_manuals_recipe_for_ci_cannot_pass_on_the_old_weights() -> Result<()> {
     let bed = bed_with_a_node(builder()).await?;
     let controller = hasty(&bed).start().await?;
-    add_children(&bed, &[80]).await?;
-    create(&bed, &Svc::load_balancer("web").split(&[("blue", 90), ("green", 10)])).await?;
+    for child in ["stable", "canary"] {
+        bed.apply(&Svc::node_port(child)).await?;
+    }
+    create(&bed, &Svc::load_balancer("web").split(&[("stable", 90), ("canary", 10)])).await?;
     let recipe = manual::block("docs/traffic-splits.md", "kubectl wait")?;
 
     controller.kill();
     assert!(bed.shell.sh(&recipe.replace("--timeout=2m", "--timeout=1s")).await?.failure()?.contains("timed out"));
     controller.restart().await?;
     bed.shell.sh(&recipe).await?.success()?;
-    assert!(bed.panel.load_balancer("web").is_some_and(|own| own.weights(80) == [("blue", 50), ("green", 50)]));
+    assert!(bed.panel.load_balancer("web").is_some_and(|own| own.weights(80) == [("canary", 25), ("stable", 75)]));
     Ok(())
 }

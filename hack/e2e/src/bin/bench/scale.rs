@@ -17,7 +17,10 @@ const EDITS: u16 = 50;
 
 pub async fn run() -> Result<()> {
     drop(measure(100, 50, Goal::None, Goal::None).await?);
-    drop(measure(300, 50, Goal::None, Goal::AtMost(25.0)).await?);
+    let (fleet, controller) = measure(300, 50, Goal::None, Goal::AtMost(25.0)).await?;
+    drop(controller);
+    new_node(&fleet.bed, 300).await?;
+    drop(fleet);
     let (fleet, controller) = measure(1000, 500, Goal::Times(1.25), Goal::AtMost(40.0)).await?;
 
     let bed = &fleet.bed;
@@ -47,6 +50,33 @@ async fn measure(balancers: u32, nodes: u32, time_goal: Goal, memory_goal: Goal)
     row(&format!("Time to all addresses, {size}"), "s", ours.as_secs_f64(), Some(base.as_secs_f64()), time_goal);
     row(&format!("Controller peak memory, {size}"), "MiB", memory_mib(controller.id(), "VmHWM")?, None, memory_goal);
     Ok((fleet, controller))
+}
+
+/// With the default flags, so the rate limit decides it. The baseline is one call for each at that limit.
+async fn new_node(bed: &Bed, balancers: u32) -> Result<()> {
+    const DEFAULT_QPS: f64 = 50.0;
+    let controller = bed.controller().start().await?;
+    within(Duration::from_mins(5), "the controller to come to rest", async || {
+        bed.panel.clear_calls();
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        let done = controller.metric("hypervisor_ccm_reconciles_total", &[r#"controller="service""#]).await?;
+        ensure!(done >= balancers.into() && bed.panel.calls().is_empty());
+        Ok(())
+    })
+    .await?;
+
+    let start = Instant::now();
+    let host = bed.add_node("node-new").await?;
+    let last = within(Duration::from_mins(1), "every load balancer to have the Node", async || {
+        let sent: Vec<_> = bed.panel.writes().into_iter().filter(|call| call.route == Route::Hosts).collect();
+        ensure!(
+            sent.len() >= balancers as usize && bed.panel.load_balancers().iter().all(|own| own.hosts.contains(&host))
+        );
+        sent.iter().map(|call| call.at + PANEL_DELAY).max().context("there was no call")
+    });
+    let (what, ours) = (format!("A new Node in {balancers} load balancers, default flags"), last.await? - start);
+    row(&what, "s", ours.as_secs_f64(), Some(f64::from(balancers) / DEFAULT_QPS), Goal::AtMost(6.5));
+    Ok(())
 }
 
 async fn start_controller(bed: &Bed, resync: &str) -> Result<Replica> {
