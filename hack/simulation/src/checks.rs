@@ -277,7 +277,12 @@ impl World {
     }
 
     fn default_of(&self, key: &str) -> Option<&'static str> {
-        self.ledger.right_flags.defaults.iter().find(|(own, _)| *own == key).map(|(_, value)| *value)
+        self.ledger
+            .right_flags
+            .defaults
+            .iter()
+            .find(|(own, _)| own.rsplit('.').next() == Some(key))
+            .map(|(_, value)| *value)
     }
 
     /// Stops the faults. The panel must then come to match the cluster, and stay so with no writes but periodic ones.
