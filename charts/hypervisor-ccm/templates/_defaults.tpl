@@ -48,6 +48,9 @@ form, and must never refuse one that works.
   {{- range $key, $value := $keys }}
     {{- $spec := include "hypervisor.keySpec" (list $catalogue $key) | fromJson }}
     {{- if and $spec (not (kindIs "invalid" $value)) }}
+      {{- if $spec.serviceOnly }}
+        {{- fail (printf "%s.%s cannot be a default, because only a Service itself can set it; remove it, and annotate each Service that needs it" $path $key) }}
+      {{- end }}
       {{- $text := kindIs "string" $value | ternary $value (toRawJson $value) | trim }}
       {{- $_ := set $texts $key (lower $text) }}
       {{- if not (include "hypervisor.fits" (list $spec $text)) }}

@@ -8,7 +8,7 @@ use ipnet::IpNet;
 
 use crate::codes::{CONFLICT, UNKNOWN_CLASS};
 use crate::text::{self, quote};
-use crate::{Backend, Defaults, Entry, Finding, Key, Name, Origin, Prefixes, Rule, Service, Value};
+use crate::{Backend, Defaults, Entry, Finding, Key, Name, Origin, Prefixes, Rule, Selector, Service, Value};
 
 /// The annotation that Kubernetes had before `spec.loadBalancerSourceRanges`.
 pub const LEGACY_SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
@@ -23,12 +23,15 @@ pub struct Annotations<'a> {
     entries: BTreeMap<&'a str, Entry<'a>>,
     /// Further spellings of a key that is in `entries`.
     aliases: Vec<Entry<'a>>,
+    /// Defaults that would apply, but are of keys that only a Service can set.
+    ignored: Vec<Entry<'a>>,
     unknown_class: Option<Finding>,
 }
 
 impl<'a> Annotations<'a> {
     pub fn read(service: &'a Service, prefixes: &Prefixes, defaults: &'a Defaults) -> Self {
-        let mut read = Self { service, entries: BTreeMap::new(), aliases: Vec::new(), unknown_class: None };
+        let mut read =
+            Self { service, entries: BTreeMap::new(), aliases: Vec::new(), ignored: Vec::new(), unknown_class: None };
         read.add_own(prefixes);
         read.add_class(defaults);
         read.add_defaults(&defaults.base, Origin::Default);
@@ -111,14 +114,25 @@ impl<'a> Annotations<'a> {
                 || port.is_some_and(|port| !service.ports.iter().any(|own| own.port == port))
                 || (key.sets_visibility() && (has_visibility || self.get(Key::PublicIp).is_some()))
                 || (key == Key::PublicIp && is_internal)
+                || (key == Key::TrafficSplit && self.get(Key::HttpRoute).is_some())
+                || (key == Key::HttpRoute && self.get(Key::TrafficSplit).is_some())
         };
         let added: Vec<Entry<'a>> = (keys.iter())
             .map(|(bare, value)| Entry::new(bare, origin, value.as_str(), &service.namespace))
             .filter(|entry| !entry.name.is_some_and(yields))
             .collect();
         for entry in added {
-            self.entries.entry(entry.bare).or_insert(entry);
+            if entry.is_service_only() {
+                self.ignored.push(entry);
+            } else {
+                self.entries.entry(entry.bare).or_insert(entry);
+            }
         }
+    }
+
+    /// A finding for each default that this Service does not get, because only a Service can set the key.
+    pub fn ignored_defaults(&self) -> impl Iterator<Item = Finding> {
+        self.ignored.iter().map(Entry::ignored_default)
     }
 
     /// The settings in effect, in the order of their bare keys.
@@ -173,7 +187,20 @@ impl<'a> Annotations<'a> {
 
     /// The items of `traffic-split` that can be read.
     pub fn backends(&self) -> &[Backend] {
-        if let Some(Value::Split(backends)) = self.value(Key::TrafficSplit) { backends } else { &[] }
+        self.get(Key::TrafficSplit).map_or(&[], Entry::backends)
+    }
+
+    /// `node-selector`, if it is set and can be read.
+    pub fn node_selector(&self) -> Option<&Selector> {
+        if let Value::Selector(selector) = self.value(Key::NodeSelector)? { Some(selector) } else { None }
+    }
+
+    /// The `deletion-protection` key that protects the load balancer, if one does.
+    ///
+    /// Every value but a clear "false" protects, under either prefix, because a typo must not cost an address.
+    pub fn protected_by(&self) -> Option<&Entry<'a>> {
+        self.spellings()
+            .find(|entry| entry.bare == Key::DeletionProtection.name() && entry.value() != Some(&Value::Bool(false)))
     }
 
     /// Whether HAProxy reads HTTP on the port. `None` if its `backend-protocol` cannot be read.
@@ -237,6 +264,12 @@ impl<'a> Annotations<'a> {
                 private.finding(CONFLICT, message).value(public.bare).help("remove one of the two")
             })
         });
-        self.unknown_class.clone().into_iter().chain(private).chain(aliases)
+        self.unknown_class.clone().into_iter().chain(private).chain(aliases).chain(self.route_beside_split())
+    }
+
+    fn route_beside_split(&self) -> Option<Finding> {
+        let (route, split) = (self.get(Key::HttpRoute)?, self.get(Key::TrafficSplit)?);
+        let conflict = route.finding(CONFLICT, format!("it sets the default split, and so does {}", split.written()));
+        Some(conflict.value(split.bare).help("remove one of the two; port-N-traffic-split can override one port"))
     }
 }

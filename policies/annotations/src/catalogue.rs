@@ -32,6 +32,10 @@ pub enum Grammar {
     Pem,
     Rules,
     Split,
+    /// A label selector, as kubectl takes it.
+    Selector,
+    /// An object's `metadata.uid`, which is a UUID.
+    Uid,
 }
 
 /// What the catalogue says of a key.
@@ -49,12 +53,23 @@ pub struct Spec {
     pub create_only: bool,
     /// Whether the controller acts on it and does not send it.
     pub ours: bool,
+    /// Whether only the Service itself can set it, and no default or class.
+    pub service_only: bool,
     pub help: &'static str,
 }
 
 impl Spec {
     const fn new(name: &'static str, grammar: Grammar, help: &'static str) -> Self {
-        Self { name, grammar, default: None, per_port: false, create_only: false, ours: false, help }
+        Self {
+            name,
+            grammar,
+            default: None,
+            per_port: false,
+            create_only: false,
+            ours: false,
+            service_only: false,
+            help,
+        }
     }
 
     const fn default(self, value: &'static str) -> Self {
@@ -71,6 +86,10 @@ impl Spec {
 
     const fn ours(self) -> Self {
         Self { ours: true, ..self }
+    }
+
+    const fn service_only(self) -> Self {
+        Self { service_only: true, ..self }
     }
 }
 
@@ -170,8 +189,9 @@ catalogue! {
         => "What HAProxy does at the error limit.",
     RoutingRules("routing-rules", Grammar::Rules)
         => "Routes by SNI, host or path. `[]` removes all rules; removing the key leaves them in the panel.",
-    TrafficSplit("traffic-split", Grammar::Split).default("[]")
-        => "Divides every port's traffic among Services by weight. `[]` or removing the key clears the split.",
+    TrafficSplit("traffic-split", Grammar::Split).default("[]").per_port()
+        => "Divides every port's traffic among Services by weight. `[]` or removing the key clears the split. The \
+            controller acts on a port's override and does not send it.",
     ForceSync("force-sync", Grammar::Token)
         => "Any change makes the controller send everything again.",
     Class("class", Grammar::Text).ours()
@@ -184,6 +204,16 @@ catalogue! {
         => "The controller leaves the load balancer alone, except to delete it with the Service.",
     Hostname("hostname", Grammar::DnsName).ours()
         => "Published in the Service's status in place of the address.",
+    DeletionProtection("deletion-protection", Grammar::Bool).default("false").ours().service_only()
+        => "The Service cannot be deleted or change its type. It cannot come from defaults or a class.",
+    ServiceUid("service-uid", Grammar::Uid).ours().service_only()
+        => "The UID that the panel knows the load balancer by. The controller writes it, so that a restored Service \
+            gets its load balancer back. It cannot come from defaults or a class.",
+    NodeSelector("node-selector", Grammar::Selector).ours()
+        => "Only Nodes with these labels get traffic. Empty means every Node.",
+    HttpRoute("http-route", Grammar::ObjectName).ours()
+        => "An HTTPRoute in the Service's namespace, whose weights take the place of `traffic-split`. It needs \
+            `--http-routes`.",
 }
 
 impl Key {

@@ -5,6 +5,8 @@ use crate::Code;
 pub const UNKNOWN_KEY: Code =
     Code::error("unknown-key", "A key under one of the two prefixes is not in the catalogue.");
 pub const UNKNOWN_CLASS: Code = Code::error("unknown-class", "`class` names no class of the cloud config.");
+pub const IGNORED_DEFAULT: Code =
+    Code::warning("ignored-default", "The cloud config has a default for a key that only a Service can set.");
 pub const CONFLICT: Code = Code::error("conflict", "Two keys or fields that set the same thing disagree.");
 pub const INVALID_VALUE: Code = Code::error("invalid-value", "A value is not of the key's or the field's type.");
 pub const OUT_OF_RANGE: Code = Code::error("out-of-range", "A number is outside the range that the panel accepts.");

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use crate::{Code, Finding, Name, OWN_PREFIX, Subject, Value, codes, text, value};
+use crate::{Backend, Code, Finding, Name, OWN_PREFIX, Subject, Value, codes, text, value};
 
 /// Where a setting was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +51,11 @@ impl<'a> Entry<'a> {
             Value::Text(text) => Some(text),
             _ => None,
         }
+    }
+
+    /// The items that can be read, if the value is a split.
+    pub fn backends(&self) -> &[Backend] {
+        if let Some(Value::Split(backends)) = self.value() { backends } else { &[] }
     }
 
     /// What is wrong with the key or the value, taken alone.

@@ -56,6 +56,12 @@ impl Name {
         Key::named(key).filter(|key| port.is_none() || key.spec().per_port).map(|key| Self { key, port })
     }
 
+    /// Whether the controller acts on it and does not send it. The panel reads `traffic-split`, but knows no override
+    /// of it for a port.
+    pub fn is_ours(self) -> bool {
+        self.key.spec().ours || (self.key == Key::TrafficSplit && self.port.is_some())
+    }
+
     /// A bare key without its `port-{N}-`.
     pub fn strip_port(bare: &str) -> &str {
         split_port(bare).1

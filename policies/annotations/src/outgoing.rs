@@ -34,19 +34,31 @@ pub struct SecretUse {
 impl Annotations<'_> {
     pub fn outgoing(&self) -> Outgoing {
         let mut out = Outgoing::default();
-        let is_about = |key: Key, finding: &Finding| {
-            self.spellings().any(|entry| entry.bare == key.name() && entry.is_subject_of(finding))
-        };
-        out.refused.extend(self.conflicts().filter(|conflict| !is_about(Key::TrafficSplit, conflict)));
+        for conflict in self.conflicts() {
+            let subject = self.spellings().find(|entry| entry.is_subject_of(&conflict)).and_then(|entry| entry.name);
+            match subject.map(|name| name.key) {
+                Some(Key::TrafficSplit) => {}
+                Some(key) if fails_apart(key) => out.odd.push(conflict),
+                _ => out.refused.push(conflict),
+            }
+        }
         out.refused.extend(self.missing_companions("secret", Key::SslSecretName));
-        // The panel might refuse every setting over one bad split. Without the key it keeps the rules that it has.
+        out.odd.extend(self.ignored_defaults());
         let bad_splits = self.splits().refused;
-        let is_withheld = |name: Name| bad_splits.iter().any(|finding| is_about(name.key, finding));
-        let is_split = |name: &Name| matches!(name.key, Key::TrafficSplit | Key::RoutingRules);
-        self.entries()
-            .filter(|entry| !entry.name.filter(is_split).is_some_and(is_withheld))
-            .for_each(|entry| out.add(entry));
+        for entry in self.entries() {
+            let is_refused = || bad_splits.iter().any(|finding| self.is_about(entry.bare, finding));
+            match entry.name {
+                // The panel might refuse every setting over one bad split. Without the key it keeps its rules.
+                Some(Name { key: Key::TrafficSplit | Key::RoutingRules, .. }) if is_refused() => {}
+                _ => out.add(entry),
+            }
+        }
         out
+    }
+
+    /// Whether the finding is about any spelling of the key.
+    pub(crate) fn is_about(&self, bare: &str, finding: &Finding) -> bool {
+        self.spellings().any(|entry| entry.bare == bare && entry.is_subject_of(finding))
     }
 
     /// A finding for each `ssl-mode` that is `mode` and lacks the key `needed`.
@@ -89,8 +101,7 @@ impl Annotations<'_> {
     /// What to send once more for a key that was removed, in case the panel merges. `None` if there is no value that
     /// is known to mean "not set".
     pub fn reset_value(&self, bare: &str) -> Option<String> {
-        let Name { key, port } =
-            Name::parse(bare).filter(|name| !name.key.spec().create_only && !name.key.spec().ours)?;
+        let Name { key, port } = Name::parse(bare).filter(|name| !name.key.spec().create_only && !name.is_ours())?;
         let is_still_set = self.get(Name { key, port }).is_some();
         if is_still_set || port.is_some_and(|port| !self.service.ports.iter().any(|own| own.port == port)) {
             return None;
@@ -106,6 +117,11 @@ impl Annotations<'_> {
             (_, None) => key.spec().default.map(str::to_owned),
         }
     }
+}
+
+/// Whether the key has no bearing on the settings, so that a mistake in it must not hold them back.
+fn fails_apart(key: Key) -> bool {
+    matches!(key, Key::DeletionProtection | Key::ServiceUid | Key::NodeSelector | Key::HttpRoute)
 }
 
 impl Entry<'_> {
@@ -125,11 +141,15 @@ impl Entry<'_> {
 impl Outgoing {
     fn add(&mut self, entry: &Entry<'_>) {
         let key = entry.name.map(|name| name.key);
-        let is_ours = key.is_some_and(|key| key.spec().ours);
+        let is_ours = entry.name.is_some_and(Name::is_ours);
         let (errors, warnings): (Vec<_>, Vec<_>) = entry.findings().iter().cloned().partition(Finding::is_error);
         self.odd.extend(warnings);
         let value = match (entry.canonical(), key) {
             (Some(canonical), _) => Some(canonical),
+            (None, Some(key)) if fails_apart(key) => {
+                self.odd.extend(errors);
+                None
+            }
             (None, _) if is_ours || key == Some(Key::SourceRanges) => {
                 self.refused.extend(errors);
                 None

@@ -213,20 +213,34 @@ pub fn dns_name(text: &str) -> Parsed<String> {
     invalid(text, "is not a DNS name", help)
 }
 
-/// The name of a Secret or a Service.
-pub fn object_name(text: &str) -> Parsed<String> {
+/// A DNS subdomain, as Kubernetes defines it for names and for the prefixes of labels.
+pub fn is_subdomain(name: &str) -> bool {
     let is_part = |part: &str| {
         part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
             && !(part.is_empty() || part.starts_with('-') || part.ends_with('-'))
     };
+    name.len() <= 253 && name.split('.').all(is_part)
+}
+
+/// The name of a Secret, a Service or an HTTPRoute.
+pub fn object_name(text: &str) -> Parsed<String> {
     let name = text.to_ascii_lowercase();
-    if name.len() <= 253 && name.split('.').all(is_part) {
+    if is_subdomain(&name) {
         Ok(name.into())
     } else if text.contains('/') {
         invalid(text, "is not an object's name", "write the name alone; only the Service's own namespace can be used")
     } else {
         invalid(text, "is not an object's name", "use letters, digits and hyphens")
     }
+}
+
+pub fn uid(text: &str) -> Parsed<String> {
+    let is_uuid = text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && text.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit());
+    if !is_uuid {
+        return invalid(text, "is not a UID", "copy the metadata.uid of the earlier Service, or remove the key");
+    }
+    Ok(text.to_ascii_lowercase().into())
 }
 
 pub fn path(text: &str) -> Parsed<String> {

@@ -1,10 +1,10 @@
-//! The traffic splits that a Service asks for, from `traffic-split` and from its rules' `backends`.
+//! The traffic splits that a Service asks for, from `traffic-split`, its overrides for ports, and its rules' `backends`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::codes::{DUPLICATE_RULE, TOO_MANY_SPLITS, UNKNOWN_PORT};
 use crate::text::{self, quote};
-use crate::{Annotations, Backend, Entry, Finding, Key, MatchKind, Rule, Value};
+use crate::{Annotations, Backend, Entry, Finding, Key, MatchKind, Name, Rule, Value};
 
 /// The bytes that a Service's splits may take in the applied record, which Kubernetes caps at 32 KiB. A split costs 40
 /// and its match's length; each of its children costs 24 and its name's length.
@@ -38,7 +38,10 @@ pub struct Split {
 pub struct Splits {
     pub sound: Vec<Split>,
     pub refused: Vec<Finding>,
+    /// This covers every port that is not in `overrides`.
     defaults_unclear: bool,
+    /// The ports that have a `port-N-traffic-split`, and for each whether it is unclear.
+    overrides: BTreeMap<u16, bool>,
     /// Some rule cannot be read far enough to tell its port and match.
     rules_unclear: bool,
     unclear: BTreeSet<(u16, Match)>,
@@ -48,9 +51,15 @@ impl Splits {
     /// Whether a split in force that `sound` lacks must stay, because a mistake hides what is wanted for it. If not, it
     /// has been removed.
     pub fn is_unclear(&self, port: u16, matcher: Option<&Match>) -> bool {
-        matcher.map_or(self.defaults_unclear, |matcher| {
-            self.rules_unclear || self.unclear.contains(&(port, matcher.clone()))
-        })
+        match matcher {
+            None => self.overrides.get(&port).copied().unwrap_or(self.defaults_unclear),
+            Some(matcher) => self.rules_unclear || self.unclear.contains(&(port, matcher.clone())),
+        }
+    }
+
+    /// Whether the port has a `port-N-traffic-split`, sound or not. Neither `traffic-split` nor a route reaches it then.
+    pub fn is_overridden(&self, port: u16) -> bool {
+        self.overrides.contains_key(&port)
     }
 
     fn refuse(&mut self, entry: &Entry<'_>) {
@@ -59,39 +68,73 @@ impl Splits {
 }
 
 impl Annotations<'_> {
+    /// The splits that the annotations spell out. Those of an `http-route` are not among them.
     pub fn splits(&self) -> Splits {
         let mut splits = Splits::default();
-        // What the two spellings disagree on, or a missing class may have set, is not known.
         let conflicts: Vec<_> = self.conflicts().collect();
-        let mut is_contested = |key: Key| {
-            let spellings: Vec<_> = self.spellings().filter(|entry| entry.bare == key.name()).collect();
-            let about = |finding: &&Finding| spellings.iter().any(|entry| entry.is_subject_of(finding));
-            let before = splits.refused.len();
-            splits.refused.extend(conflicts.iter().filter(about).cloned());
-            splits.refused.len() > before || (spellings.is_empty() && self.lacks_class())
+        let conflicts_of = |bare: &str| -> Vec<Finding> {
+            conflicts.iter().filter(|conflict| self.is_about(bare, conflict)).cloned().collect()
         };
-        (splits.defaults_unclear, splits.rules_unclear) =
-            (is_contested(Key::TrafficSplit), is_contested(Key::RoutingRules));
-        if let Some(entry) = self.get(Key::TrafficSplit).filter(|_| !splits.defaults_unclear) {
-            self.add_default_splits(entry, &mut splits);
+
+        // A class that is missing may have set whatever the Service does not.
+        splits.defaults_unclear =
+            self.lacks_class() && self.get(Key::TrafficSplit).is_none() && self.get(Key::HttpRoute).is_none();
+        splits.rules_unclear = self.lacks_class() && self.get(Key::RoutingRules).is_none();
+
+        for entry in self.split_entries().chain(self.get(Key::HttpRoute)) {
+            let before = splits.refused.len();
+            splits.refused.extend(conflicts_of(entry.bare));
+            splits.refused.extend(self.unknown_split_port(entry));
+            splits.refuse(entry);
+            let is_unclear = splits.refused.len() > before;
+            match entry.name.and_then(|name| name.port) {
+                Some(port) => drop(splits.overrides.insert(port, is_unclear)),
+                None => splits.defaults_unclear |= is_unclear,
+            }
         }
-        if let Some(entry) = self.get(Key::RoutingRules).filter(|_| !splits.rules_unclear) {
-            self.add_rule_splits(entry, &mut splits);
+        self.add_default_splits(&mut splits);
+
+        if let Some(entry) = self.get(Key::RoutingRules) {
+            let conflicts = conflicts_of(entry.bare);
+            if conflicts.is_empty() {
+                self.add_rule_splits(entry, &mut splits);
+            } else {
+                splits.refused.extend(conflicts);
+                splits.rules_unclear = true;
+            }
         }
+
         if let Some(too_many) = self.too_many_splits() {
             splits.refused.push(too_many);
-            (splits.sound, splits.defaults_unclear, splits.rules_unclear) = (Vec::new(), true, true);
+            splits.sound.clear();
+            splits.overrides.values_mut().for_each(|is_unclear| *is_unclear = true);
+            splits.defaults_unclear = true;
+            splits.rules_unclear = true;
         }
         splits
     }
 
-    fn add_default_splits(&self, entry: &Entry<'_>, splits: &mut Splits) {
-        if !entry.is_valid() {
-            splits.defaults_unclear = true;
-            splits.refuse(entry);
-        } else if !self.backends().is_empty() {
-            let split = |port| Split { port, matcher: None, children: children(self.backends()) };
-            splits.sound.extend(self.service.tcp_ports().map(|port| split(port.port)));
+    /// `traffic-split` and each `port-N-traffic-split`.
+    pub fn split_entries(&self) -> impl Iterator<Item = &Entry<'_>> {
+        self.entries().filter(|entry| entry.name.is_some_and(|name| name.key == Key::TrafficSplit))
+    }
+
+    /// A finding if the entry is a `port-N-traffic-split` and `N` is not one of the Service's TCP ports.
+    pub fn unknown_split_port(&self, entry: &Entry<'_>) -> Option<Finding> {
+        let Some(Name { key: Key::TrafficSplit, port: Some(port) }) = entry.name else { return None };
+        if self.service.tcp_ports().any(|own| own.port == port) {
+            return None;
+        }
+        let unknown = entry.finding(UNKNOWN_PORT, format!("the Service has no TCP port {port}"));
+        Some(unknown.value(port).help(self.port_help()))
+    }
+
+    fn add_default_splits(&self, splits: &mut Splits) {
+        for port in self.service.tcp_ports().map(|port| port.port) {
+            let backends = self.for_port(Key::TrafficSplit, port).map_or(&[][..], Entry::backends);
+            if !backends.is_empty() && !splits.is_unclear(port, None) {
+                splits.sound.push(Split { port, matcher: None, children: children(backends) });
+            }
         }
     }
 
@@ -162,16 +205,21 @@ impl Annotations<'_> {
             let names = backends.iter().map(|backend| 24 + backend.service.as_ref().map_or(0, |name| name.value.len()));
             if backends.is_empty() { 0 } else { 40 + matched + names.sum::<usize>() }
         };
-        let defaults = cost(self.backends(), 0).saturating_mul(self.service.tcp_ports().count());
+        let of_ports = || self.service.tcp_ports().filter_map(|port| self.for_port(Key::TrafficSplit, port.port));
+        let defaults = of_ports().map(|entry| cost(entry.backends(), 0)).fold(0, usize::saturating_add);
         let rule_cost = |rule: &Rule| cost(&rule.backends, rule.value.as_ref().map_or(0, |value| value.value.len()));
         let rules = self.rules_with_splits().map_or(0, |_| self.rules().iter().map(rule_cost).sum::<usize>());
         let total = rules.saturating_add(defaults);
-        let entry = self.get(if rules > defaults { Key::RoutingRules } else { Key::TrafficSplit })?;
-        (total > SPLIT_BUDGET).then(|| {
-            let message =
-                format!("the splits need {total} bytes of the applied record, which has room for {SPLIT_BUDGET}");
-            entry.finding(TOO_MANY_SPLITS, message).value(total).help("use fewer splits, or a second load balancer")
-        })
+        if total <= SPLIT_BUDGET {
+            return None;
+        }
+        let entry = if rules > defaults {
+            self.get(Key::RoutingRules)?
+        } else {
+            of_ports().max_by_key(|entry| entry.backends().len())?
+        };
+        let message = format!("the splits need {total} bytes of the applied record, which has room for {SPLIT_BUDGET}");
+        Some(entry.finding(TOO_MANY_SPLITS, message).value(total).help("use fewer splits, or a second load balancer"))
     }
 }
 

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::IpNet;
 
 use crate::fields::Reader;
-use crate::{Backend, Entry, Finding, Grammar, Rule, backends, rules, scalar};
+use crate::{Backend, Entry, Finding, Grammar, Rule, Selector, backends, rules, scalar, selector};
 
 /// `Display` gives the form that the panel gets.
 #[derive(Clone, PartialEq, Eq)]
@@ -26,6 +26,7 @@ pub enum Value {
     Pem(String),
     Rules(Vec<Rule>),
     Split(Vec<Backend>),
+    Selector(Selector),
 }
 
 pub(crate) fn parse(entry: &Entry<'_>, grammar: Grammar) -> (Option<Value>, Vec<Finding>) {
@@ -54,6 +55,8 @@ pub(crate) fn parse(entry: &Entry<'_>, grammar: Grammar) -> (Option<Value>, Vec<
         Grammar::Path => reader.whole(scalar::path(text)).map(Value::Text),
         Grammar::Expectation => reader.whole(scalar::expectation(text)).map(Value::Text),
         Grammar::Pem => reader.whole(scalar::pem(text)).map(Value::Pem),
+        Grammar::Selector => reader.whole(selector::parse(text)).map(Value::Selector),
+        Grammar::Uid => reader.whole(scalar::uid(text)).map(Value::Text),
     };
     (value, reader.finish())
 }
@@ -66,6 +69,7 @@ impl fmt::Display for Value {
             Self::Keyword(value) => value.fmt(f),
             Self::Text(value) => value.fmt(f),
             Self::Address(value) => value.fmt(f),
+            Self::Selector(value) => value.fmt(f),
             Self::Ranges(ranges) => f.write_str(&ranges.iter().map(IpNet::to_string).collect::<Vec<_>>().join(",")),
             Self::Pem(pem) => f.write_str(&BASE64_STANDARD.encode(pem)),
             Self::Rules(rules) => f.write_str(&serde_json::to_string(rules).map_err(|_| fmt::Error)?),

@@ -28,6 +28,8 @@ async fn a_mistake_is_refused_with_its_path_and_value() -> Result<()> {
                 "classes.both makes a load balancer both",
             ),
             (json!({"defaults": {"class": "ofice"}, "classes": {"office": {}}}), r#"defaults.class is "ofice""#),
+            (json!({"defaults": {"deletion-protection": true}}), "defaults.deletion-protection cannot be a default"),
+            (json!({"classes": {"a": {"node-selector": {"pool": "edge"}}}}), "classes.a.node-selector cannot be"),
             (json!({"policies": {"shema": {"mode": "Warn"}}}), "policies.shema has no module"),
         ] {
             let said = desk.template("kube-system", &values).await?.failure().with_context(|| values.to_string())?;
@@ -44,7 +46,7 @@ async fn whatever_the_webhook_accepts_is_installed_and_an_unknown_key_is_only_no
         "", "Yes", " OFF\n", "1", "060", "75", "86400", "1m 15s", "24 H", "V2", "HTTPS", "letsencrypt", "mark-down", "Traffic-Port",
         "10.0.0.9", "2001:DB8::1", "::ffff:10.0.0.9", "10.0.0.1/8, 192.0.2.7,\n::/0,", "WWW.Example.com.", "*.example.com", "a_b",
         "/health?full=1", "! rstatus ^5", "status  200-399", "a, b", "[]", "[\n{\"service\": \"a\", \"weight\": \"1\"}]",
-        "LS0tLS1CRUdJ\nTiBY",
+        "LS0tLS1CRUdJ\nTiBY", "a.io/b in (c, d_e),\n!f, g>1,",
     ];
     let mut classes = Map::new();
     for (number, text) in spellings.iter().enumerate() {
@@ -55,7 +57,7 @@ async fn whatever_the_webhook_accepts_is_installed_and_an_unknown_key_is_only_no
             Annotations::read(&service, &Prefixes::default(), &defaults).get(**key).is_some_and(Entry::is_valid)
         };
         // `public` would contradict `internal` with the same value.
-        let keys = Key::ALL.iter().filter(|key| **key != Key::Public).filter(is_valid);
+        let keys = Key::ALL.iter().filter(|key| **key != Key::Public && !key.spec().service_only).filter(is_valid);
         classes.insert(format!("c{number}"), keys.map(|key| (key.name(), *text)).collect());
     }
     let desk = Desk::new()?;

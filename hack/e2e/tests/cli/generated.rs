@@ -75,6 +75,8 @@ fn describe(grammar: Grammar) -> Result<String> {
         Grammar::Pem => "base64 of PEM".into(),
         Grammar::Rules => "[JSON](load-balancers.md#routing-rules)".into(),
         Grammar::Split => "[JSON](traffic-splits.md)".into(),
+        Grammar::Selector => "label selector, as for kubectl".into(),
+        Grammar::Uid => "UID".into(),
         other => anyhow::bail!("{other:?} has no description"),
     })
 }
@@ -95,6 +97,9 @@ fn the_charts_catalogue() -> Result<()> {
             Grammar::CheckPort => (entry["min"], entry["max"]) = (1.into(), u16::MAX.into()),
             Grammar::Rules | Grammar::Split => entry["json"] = true.into(),
             _ => {}
+        }
+        if spec.service_only {
+            entry["serviceOnly"] = true.into();
         }
         keys.push(format!("    {:?}: {entry}", spec.name));
     }
@@ -128,6 +133,9 @@ fn pattern(grammar: Grammar) -> Result<String> {
         Grammar::Expectation => r"!? *r?(status|string) +\S+".to_owned(),
         Grammar::Pem => r"[a-z0-9+/=\s]+".to_owned(),
         Grammar::Rules | Grammar::Split => r"\[(?s:.*)\]".to_owned(),
+        // The chart would write a YAML map as JSON, which is no selector.
+        Grammar::Selector => r"[-a-z0-9_./=!<>(),\s]*".to_owned(),
+        Grammar::Uid => "[-0-9a-f]{36}".to_owned(),
         other => anyhow::bail!("{other:?} has no pattern"),
     };
     Ok(format!("(?i)^({body})$"))

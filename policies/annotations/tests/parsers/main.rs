@@ -4,8 +4,10 @@
 
 mod keys;
 mod lists;
+mod own_keys;
 mod properties;
 mod scalars;
+mod selectors;
 mod tls;
 
 use hypervisor_annotations::{Annotations, Defaults, Entry, OWN_PREFIX, Prefixes, Service};

@@ -14,6 +14,7 @@ const SAMPLES: &[(&str, &str)] = &[
     ("source-ranges", "10.0.0.0/8, 2001:db8::1"),
     ("security-groups", "web, db"),
     ("ssl-domain", "*.Example.com."),
+    ("node-selector", "pool=edge, example.com/zone notin (a, b), !spot, cores>4"),
     ("health-check-path", "/a/b?c"),
     ("health-check-expect", "! status 200-399"),
     ("traffic-split", r#"[{"service": "blue", "weight": 90}, {"service": "green", "weight": 10}]"#),
