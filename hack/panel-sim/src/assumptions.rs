@@ -26,6 +26,8 @@ pub struct Assumptions {
     pub static_ip_returns: bool,
     /// The account API knows load balancers by the controller API's IDs. Otherwise it answers 404.
     pub shared_ids: bool,
+    /// The account's list of load balancers gives each one's cluster and Service UID.
+    pub list_names_services: bool,
     /// Adding or removing a private address makes the load balancer forget its hosts and splits.
     pub address_change_resets: bool,
     /// A change of hosts reaches the backends of splits. Otherwise a split keeps the hosts that it was sent to until it
@@ -53,6 +55,7 @@ impl Default for Assumptions {
             rules_in_order: true,
             static_ip_returns: true,
             shared_ids: true,
+            list_names_services: true,
             address_change_resets: false,
             hosts_reach_splits: true,
             large_weights_scaled: true,

@@ -26,6 +26,8 @@ pub enum Route {
     Plans,
     /// `GET /instances`
     Instances,
+    /// `GET /load-balancers`
+    LoadBalancers,
     /// `GET /load-balancer/{id}`
     LoadBalancerVm,
     /// `GET /instance/{id}/vpc/ips`
@@ -78,6 +80,7 @@ impl Route {
                 ("GET", ["static-ips"]) => (Self::StaticIps, vec![]),
                 ("GET", ["kubernetes", "search", "lb-plans"]) => (Self::Plans, vec![]),
                 ("GET", ["instances"]) => (Self::Instances, vec![]),
+                ("GET", ["load-balancers"]) => (Self::LoadBalancers, vec![]),
                 ("GET", ["load-balancer", id]) => (Self::LoadBalancerVm, vec![id]),
                 ("GET", ["instance", id, "vpc", "ips"]) => (Self::PrivateIps, vec![id]),
                 ("GET", ["instance", id, "vpc", "available-ips"]) => (Self::AvailableIps, vec![id]),

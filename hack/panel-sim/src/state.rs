@@ -19,6 +19,8 @@ pub struct State {
     pub annotation_prefix: String,
     /// By ID.
     pub load_balancers: BTreeMap<String, LoadBalancer>,
+    /// How many load balancers the account has in other clusters.
+    pub foreign_load_balancers: u16,
     /// By provider ID.
     pub instances: BTreeMap<String, Instance>,
     pub plans: Vec<Plan>,
@@ -124,6 +126,7 @@ impl Default for State {
             tokens: vec![crate::TOKEN.into()],
             annotation_prefix: crate::PREFIX.into(),
             load_balancers: BTreeMap::new(),
+            foreign_load_balancers: 0,
             instances: BTreeMap::new(),
             plans: plans.map(|(name, refused_with)| Plan { name: name.into(), refused_with }).into(),
             static_ips: [10, 11].map(|host| Ipv4Addr::new(203, 0, 113, host).into()).into(),

@@ -1,4 +1,4 @@
-//! The account API, which is optional: static addresses, plans, instances and their private addresses.
+//! The account API, which is optional: static addresses, plans, load balancers, instances and their private addresses.
 
 mod model;
 
@@ -82,6 +82,15 @@ impl AccountApi {
         self.all_pages("GET /instances", &[]).await
     }
 
+    /// Every load balancer of the account, not only this cluster's.
+    pub async fn load_balancers(&self) -> Result<Vec<AccountLoadBalancer>, Error> {
+        #[derive(Deserialize)]
+        struct Reply {
+            load_balancers: Listing<AccountLoadBalancer>,
+        }
+        self.all_pages_in("GET /load-balancers", &[], |reply: Reply| reply.load_balancers).await
+    }
+
     /// The VM behind a load balancer.
     pub async fn load_balancer(&self, id: &str) -> Result<LoadBalancerVm, Error> {
         #[derive(Deserialize)]
@@ -128,9 +137,19 @@ impl AccountApi {
     }
 
     async fn all_pages<T: DeserializeOwned>(&self, route: &'static str, parts: &[&str]) -> Result<Vec<T>, Error> {
+        self.all_pages_in(route, parts, |page: Listing<T>| page).await
+    }
+
+    /// For a route that wraps each page in another object.
+    async fn all_pages_in<R: DeserializeOwned, T>(
+        &self,
+        route: &'static str,
+        parts: &[&str],
+        page_of: impl Fn(R) -> Listing<T>,
+    ) -> Result<Vec<T>, Error> {
         let mut rows = Vec::new();
         for number in 1..=MOST_PAGES {
-            let page: Listing<T> = self.page(route, parts, number).await?;
+            let page = page_of(self.page(route, parts, number).await?);
             if page.current_page != number {
                 break;
             }

@@ -80,6 +80,19 @@ pub struct AccountInstance {
     pub primary_private_ip: Option<IpAddr>,
 }
 
+/// A row of the account's list. That it has a cluster and a Service's UID is an assumption. It is not known to have
+/// an address; the controller API shows that for the UID.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct AccountLoadBalancer {
+    #[serde(deserialize_with = "lenient::id")]
+    pub id: String,
+    /// Absent if it was made by hand.
+    #[serde(default, rename = "kubernetes_cluster_id", deserialize_with = "lenient::optional_text")]
+    pub cluster_id: Option<String>,
+    #[serde(default, deserialize_with = "lenient::optional_text")]
+    pub service_uid: Option<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct LoadBalancerVm {
     #[serde(default, deserialize_with = "lenient::text")]

@@ -1,4 +1,4 @@
-//! The account API: static addresses, plans, instances, and the private addresses of a load balancer's VM.
+//! The account API: static addresses, plans, instances, load balancers, and the private addresses of a load balancer's VM.
 
 use std::net::Ipv4Addr;
 
@@ -26,6 +26,7 @@ pub fn answer(state: &mut State, request: &Request) -> Result<Reply, Reply> {
             json!({"results": results.collect::<Vec<_>>(), "pagination": {"more": more}})
         }
         Route::Instances => page(state.instances.values().filter(|known| known.exists).map(instance), number, PAGE),
+        Route::LoadBalancers => json!({"success": true, "load_balancers": page(load_balancers(state), number, PAGE)}),
         Route::LoadBalancerVm => {
             let balancer = state.load_balancers.get(request.id(0)).filter(|_| state.assumptions.shared_ids);
             load_balancer_vm(balancer.ok_or_else(Reply::not_found)?)
@@ -38,6 +39,20 @@ pub fn answer(state: &mut State, request: &Request) -> Result<Reply, Reply> {
         _ => private_addresses(state, request, number)?,
     };
     Ok(Reply::new(200, &body))
+}
+
+/// Other clusters' come first, so that this one's can be on a later page.
+fn load_balancers(state: &State) -> impl Iterator<Item = Value> {
+    let row = |id: &str, cluster: &str, uid: &str| {
+        if state.assumptions.list_names_services {
+            json!({"id": id, "kubernetes_cluster_id": cluster, "service_uid": uid})
+        } else {
+            json!({"id": id})
+        }
+    };
+    let foreign = (1..=state.foreign_load_balancers).map(|number| Uuid::from_u128(number.into()).to_string());
+    let own = state.load_balancers.values().map(move |own| row(&own.id, crate::CLUSTER_ID, &own.service_uid));
+    foreign.map(move |id| row(&id, "another-cluster", &id)).chain(own)
 }
 
 pub fn load_balancer_vm(balancer: &LoadBalancer) -> Value {
