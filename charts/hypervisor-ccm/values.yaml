@@ -49,6 +49,9 @@ loadBalancerClass: lb.hypervisor.io/haproxy
 # Allow `ssl-mode: secret`. With true the controller may read Secrets in every namespace. With a list of namespaces,
 # which must exist, it may read them only there.
 tlsSecrets: false
+# Allow `http-route`, so that Flagger or Argo Rollouts can set a split's weights. The controller may then read
+# HTTPRoutes and write their status. The Gateway API's CRDs may be installed later.
+httpRoutes: false
 
 # AnnotationPolicy objects: each key is a name, each value a spec. With none, the four built-ins enforce.
 #   schema: {mode: Warn}
@@ -112,6 +115,9 @@ webhook:
   timeoutSeconds: 10
   # Judge Services as if the stock controller acted on them, whoever holds the Lease.
   stockController: false
+  # Send the deletion of every load balancer to policies that set judgeRemovals, not only that of a protected one. An
+  # outage of the webhook then blocks those deletions too.
+  allDeletions: false
   # Secrets that a policy may name as module.oci.pullSecret, besides those named under `policies`.
   pullSecrets: []
   trust:

@@ -44,3 +44,20 @@ cases:
     service: {annotations: {lb.hypervisor.io/public-ip: 203.0.113.10}}
     expect: deny
     codes: [address-not-granted]
+  - name: a restored Service that had pinned its address from the pool
+    service:
+      annotations: {lb.hypervisor.io/public-ip: 192.0.2.1, lb.hypervisor.io/service-uid: 0b7e6c1e-52f4-4b0a-9d53-7f1f6f3c2a10}
+    expect: warn
+    codes: [address-from-backup]
+  - name: its own UID excuses nothing
+    service:
+      uid: 0b7e6c1e-52f4-4b0a-9d53-7f1f6f3c2a10
+      annotations: {lb.hypervisor.io/public-ip: 192.0.2.1, lb.hypervisor.io/service-uid: 0b7e6c1e-52f4-4b0a-9d53-7f1f6f3c2a10}
+    expect: deny
+    codes: [address-not-owned]
+  - name: a copy gets past neither a claim nor a grant
+    settings: {grants: {shop: [203.0.113.11]}}
+    service:
+      annotations: {lb.hypervisor.io/public-ip: 203.0.113.11, lb.hypervisor.io/service-uid: 0b7e6c1e-52f4-4b0a-9d53-7f1f6f3c2a10}
+    expect: deny
+    codes: [address-claimed, address-not-granted]

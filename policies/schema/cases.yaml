@@ -444,3 +444,96 @@ cases:
       annotations:
         lb.hypervisor.io/class: desk
     expect: allow
+  - name: the keys that protect, restore and steer, as people type them
+    facts: {httpRoutes: true}
+    service:
+      annotations:
+        lb.hypervisor.io/deletion-protection: "Yes"
+        lb.hypervisor.io/service-uid: "0B7E6C1E-52F4-4B0A-9D53-7F1F6F3C2A10\n"
+        lb.hypervisor.io/node-selector: "pool in (edge, core), !spot"
+        lb.hypervisor.io/http-route: web
+    expect: allow
+  - name: mistakes in each of them
+    facts: {httpRoutes: true}
+    service:
+      annotations:
+        lb.hypervisor.io/deletion-protection: ture
+        lb.hypervisor.io/service-uid: web
+        lb.hypervisor.io/node-selector: "pool: edge"
+        lb.hypervisor.io/http-route: shop/web
+    expect: deny
+    codes: [invalid-value, invalid-value, invalid-value, invalid-value]
+  - name: a route that the controller does not read
+    service: {annotations: {lb.hypervisor.io/http-route: web}}
+    expect: deny
+    codes: [http-routes-off]
+    mentions: [httpRoutes]
+  - name: a route beside a split
+    facts: {httpRoutes: true}
+    service: {annotations: {lb.hypervisor.io/http-route: web, lb.hypervisor.io/traffic-split: "[]"}}
+    expect: deny
+    codes: [conflict]
+  - name: deleting a protected Service
+    delete: true
+    service: {address: 203.0.113.7, annotations: {lb.hypervisor.io/deletion-protection: "true"}}
+    expect: deny
+    codes: [deletion-protected]
+    mentions: [203.0.113.7, kubectl -n default annotate service web lb.hypervisor.io/deletion-protection-]
+  - name: deleting an unprotected Service that has mistakes
+    delete: true
+    service: {annotations: {lb.hypervisor.io/deletion-protection: "off", lb.hypervisor.io/idle-timout: "1"}}
+    expect: allow
+  - name: deleting another controller's Service
+    delete: true
+    service:
+      address: 203.0.113.7
+      spec: {loadBalancerClass: example.com/other}
+      annotations: {lb.hypervisor.io/deletion-protection: "true"}
+    expect: allow
+  - name: a change of type in the edit that lifts the protection
+    old: {annotations: {lb.hypervisor.io/deletion-protection: "true"}}
+    service: {spec: {type: NodePort}}
+    expect: deny
+    codes: [deletion-protected]
+  - name: lifting the protection
+    old: {annotations: {lb.hypervisor.io/plan: std-1g, lb.hypervisor.io/deletion-protection: "true"}}
+    expect: allow
+  - name: protection from a class
+    facts: {classes: {gold: {deletion-protection: "true"}}}
+    service: {annotations: {lb.hypervisor.io/class: gold}}
+    expect: warn
+    codes: [ignored-default]
+    mentions: [from class gold]
+  - name: its own UID beside the stock controller
+    facts: {stockController: true}
+    service:
+      uid: 0b7e6c1e-52f4-4b0a-9d53-7f1f6f3c2a10
+      annotations:
+        lb.hypervisor.io/plan: null
+        service.beta.kubernetes.io/managed-loadbalancer-plan: std-1g
+        lb.hypervisor.io/service-uid: 0b7e6c1e-52f4-4b0a-9d53-7f1f6f3c2a10
+    expect: allow
+  - name: an earlier Service's UID beside the stock controller
+    facts: {stockController: true}
+    service:
+      uid: 7c1d0f52-90aa-4e0e-8a3b-2f5f3f1f9b44
+      annotations:
+        lb.hypervisor.io/plan: null
+        service.beta.kubernetes.io/managed-loadbalancer-plan: std-1g
+        lb.hypervisor.io/service-uid: 0b7e6c1e-52f4-4b0a-9d53-7f1f6f3c2a10
+    expect: warn
+    codes: [taken-over]
+  - name: a port's own split beside the stock controller
+    facts: {stockController: true}
+    service:
+      annotations:
+        lb.hypervisor.io/plan: null
+        service.beta.kubernetes.io/managed-loadbalancer-plan: std-1g
+        service.beta.kubernetes.io/managed-loadbalancer-port-80-traffic-split: "[]"
+    expect: deny
+    codes: [ignored-by-stock]
+  - name: a restored Service whose plan has been retired
+    facts: {plans: [std-2g]}
+    service: {annotations: {lb.hypervisor.io/service-uid: 0b7e6c1e-52f4-4b0a-9d53-7f1f6f3c2a10}}
+    expect: warn
+    codes: [unknown-plan]

@@ -168,3 +168,26 @@ cases:
       annotations:
         lb.hypervisor.io/traffic-split: '[{"service":"stable","weight":995},{"service":"canary","weight":5}]'
     expect: allow
+  - name: a child needs only the ports that its split covers
+    service:
+      ports: [80, 3001]
+      annotations:
+        lb.hypervisor.io/traffic-split: '[{"service":"stable","weight":1}]'
+        lb.hypervisor.io/port-3001-traffic-split: '[{"service":"other-ports","weight":1}]'
+    expect: allow
+  - name: mistakes in the ports' own splits
+    service:
+      ports: [80, 443]
+      annotations:
+        lb.hypervisor.io/port-80-traffic-split: '[{"service":"cluster-only","weight":1}]'
+        lb.hypervisor.io/port-443-traffic-split: 'stable, canary'
+    expect: deny
+    codes: [child-without-node-port, invalid-json]
+    mentions: [port-80-traffic-split, port-443-traffic-split]
+  - name: a split of a UDP port
+    service:
+      spec: {ports: [{port: 53, protocol: UDP}]}
+      annotations:
+        lb.hypervisor.io/port-53-traffic-split: '[{"service":"stable","weight":1}]'
+    expect: deny
+    codes: [unknown-port]

@@ -44,6 +44,10 @@ pub struct AnnotationPolicySpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub settings: Option<Map<String, Value>>,
+    /// Lets the policy refuse a deletion, or a change of type away from LoadBalancer. Without it, the policy is not
+    /// run for a deletion, and its errors about such a change are warnings.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub judge_removals: bool,
 }
 
 impl AnnotationPolicySpec {

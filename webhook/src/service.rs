@@ -35,6 +35,16 @@ impl Request {
         Self { operation: Operation::Update, object: object.into(), old: Some(old.into()), user: None }
     }
 
+    pub fn delete(stored: impl Into<Arc<Object>>) -> Self {
+        Self { operation: Operation::Delete, ..Self::create(stored) }
+    }
+
+    /// Whether it deletes the Service, or changes its type away from LoadBalancer.
+    pub fn is_removal(&self) -> bool {
+        let was_load_balancer = self.old.as_ref().is_some_and(|old| old.service.is_load_balancer());
+        self.operation == Operation::Delete || (was_load_balancer && !self.object.service.is_load_balancer())
+    }
+
     /// Whether the API server would send it to any of the chart's webhooks. Besides our own Services, those get a
     /// Service that stops being ours and one whose class looks like ours.
     pub fn is_reviewed(&self, installation: &Installation) -> bool {

@@ -46,6 +46,11 @@ spec:
               A WebAssembly policy that validates Services, or the mode and settings of a
               built-in one.
             properties:
+              judgeRemovals:
+                description: |-
+                  Lets the policy refuse a deletion, or a change of type away from LoadBalancer. Without it, the policy is not
+                  run for a deletion, and its errors about such a change are warnings.
+                type: boolean
               mode:
                 default: Enforce
                 description: |-

@@ -88,6 +88,9 @@ topologySpreadConstraints:
 - --tls-secrets-namespace={{ join "," $.Values.tlsSecrets }}
 {{- end }}
 {{- end }}
+{{- if $.Values.httpRoutes }}
+- --http-routes
+{{- end }}
 - --http-address={{ include "hypervisor.httpAddress" . }}
 - --logging-format={{ $.Values.logging.format }}
 {{- end }}

@@ -13,7 +13,12 @@ use self::grants::Grants;
 const NOT_OWNED: Code = Code::error("address-not-owned", "The account does not own the address.");
 const OWNERSHIP_UNCHECKED: Code =
     Code::warning("ownership-unchecked", "Nothing lists the account's addresses, or the list could not be read.");
-const ATTACHED: Code = Code::warning("address-attached", "The panel shows the address in use by something else.");
+const ATTACHED: Code =
+    Code::warning("address-attached", "An orphaned load balancer, or something else in the panel, holds the address.");
+const RESTORED: Code = Code::warning(
+    "address-from-backup",
+    "A restored Service pins an address that is not the account's, which only its earlier load balancer can have.",
+);
 const OTHER_REGION: Code = Code::warning("address-in-other-region", "The address belongs to another region.");
 
 #[derive(Default, serde::Deserialize)]
@@ -28,6 +33,7 @@ impl Policy for PublicIp {
         NOT_OWNED,
         OWNERSHIP_UNCHECKED,
         ATTACHED,
+        RESTORED,
         OTHER_REGION,
         claims::CLAIMED,
         grants::NOT_GRANTED,
@@ -62,7 +68,14 @@ impl Policy for PublicIp {
 fn ownership(request: &Request<'_>, entry: &Entry<'_>, address: IpAddr, is_claimed: bool, findings: &mut Vec<Finding>) {
     let mut report =
         |code, message: String, help: &str| findings.push(entry.finding(code, message).value(address).help(help));
+    let is_restored = || !is_claimed && !request.service.has_load_balancer && request.earlier_uid().is_some();
     match request.lookup.ownership(address) {
+        // A Service may pin the pool's address that it has, and a backup keeps the pin but not the status.
+        Ownership::NotOwned if is_restored() => report(
+            RESTORED,
+            format!("the account does not own {address}, so only the load balancer that service-uid names can have it"),
+            "if that load balancer is gone, remove the key to get any free address",
+        ),
         Ownership::NotOwned => report(
             NOT_OWNED,
             format!("the account does not own {address}"),
@@ -74,9 +87,14 @@ fn ownership(request: &Request<'_>, entry: &Entry<'_>, address: IpAddr, is_claim
             "make sure that it is one of the account's static IPs",
         ),
         Ownership::Owned { attached, other_region } => {
-            if attached && !is_claimed && !request.service.has_load_balancer {
-                let help = "detach it in the panel, or the load balancer may not get it";
-                report(ATTACHED, format!("the panel shows {address} attached to something else"), help);
+            if attached && !is_claimed && !request.service.has_load_balancer && !is_restored() {
+                let message = format!(
+                    "the panel shows {address} attached, and no Service here has it, so an orphaned load balancer or \
+                     another machine holds it"
+                );
+                let help = "`hypervisor-ccm doctor` lists orphans; set service-uid to take over one that a Service of \
+                            this name left, or else detach the address in the panel";
+                report(ATTACHED, message, help);
             }
             if let Some(region) = other_region {
                 let message = format!("{address} is in region {}, and the cluster is not", text::quote(&region));

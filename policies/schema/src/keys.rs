@@ -16,7 +16,9 @@ const MOST_HINTS: usize = 50;
 /// The one finding for a Service that the panel gets no load balancer for. Another controller's class gets none.
 pub fn on_other_type(request: &Request<'_>) -> Option<Finding> {
     let service = &request.service;
-    let mut keys = service.annotations.keys().filter(|key| request.prefixes.strip(key).is_some());
+    // The controller wrote `service-uid`, so it is no mistake of the user's.
+    let is_setting = |key: &&String| request.prefixes.strip(key).is_some_and(|bare| bare != Key::ServiceUid.name());
+    let mut keys = service.annotations.keys().filter(is_setting);
     let first = keys.next().filter(|_| !service.is_load_balancer())?;
     let others = match keys.count() {
         0 => String::new(),
@@ -45,6 +47,7 @@ pub fn check(
     }
     unknown_keys(&unknown, findings);
     findings.extend(annotations.conflicts());
+    findings.extend(annotations.ignored_defaults());
     let others = request.service.annotations.keys().filter(|key| request.prefixes.strip(key).is_none());
     findings.extend(others.filter_map(|key| misspelt_prefix(request, key)).take(MOST_HINTS));
     idle_keys(request, annotations, findings);

@@ -6,6 +6,7 @@ mod edits;
 mod foreign;
 mod keys;
 mod ports;
+mod protection;
 mod provider;
 mod stock;
 mod tls;
@@ -13,7 +14,7 @@ mod tls;
 use std::collections::BTreeSet;
 
 use hypervisor_policy::annotations::{Name, codes, misspelt_class, unsupported_fields};
-use hypervisor_policy::{Code, Finding, Policy, Request};
+use hypervisor_policy::{Code, Finding, Operation, Policy, Request};
 
 #[derive(Default, serde::Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -28,6 +29,7 @@ impl Policy for Schema {
         keys::MISSPELT_PREFIX,
         keys::NOT_A_LOAD_BALANCER,
         codes::UNKNOWN_CLASS,
+        codes::IGNORED_DEFAULT,
         codes::INVALID_VALUE,
         codes::OUT_OF_RANGE,
         codes::UNSAFE_CHARACTER,
@@ -40,6 +42,7 @@ impl Policy for Schema {
         provider::NEEDS_ACCOUNT_API,
         provider::NO_INTERNAL_ADDRESS,
         provider::TLS_SECRETS_OFF,
+        provider::HTTP_ROUTES_OFF,
         codes::UNKNOWN_PORT,
         ports::NO_NODE_PORT,
         codes::UNSUPPORTED_PROTOCOL,
@@ -52,10 +55,12 @@ impl Policy for Schema {
         certificates::CERTIFICATE_EXPIRED,
         certificates::LETSENCRYPT_UNREACHABLE,
         create_only::CREATE_ONLY,
+        protection::DELETION_PROTECTED,
         edits::DELETES_LOAD_BALANCER,
         edits::WIDENS_ACCESS,
         stock::IGNORED_BY_STOCK,
         stock::STOCK_CONTROLLER_ACTS,
+        stock::TAKEN_OVER,
         foreign::FOREIGN_ANNOTATION,
         foreign::WAS_INTERNAL,
         codes::TOO_MANY_FINDINGS,
@@ -69,6 +74,12 @@ impl Policy for Schema {
     }
 
     fn validate(&self, request: &Request<'_>) -> Vec<Finding> {
+        if let Some(protected) = protection::check(request) {
+            return vec![protected];
+        }
+        if request.operation == Operation::Delete {
+            return Vec::new();
+        }
         if !request.is_ours() {
             let class = misspelt_class(&request.service, &request.load_balancer_class);
             return [edits::deletion(request), keys::on_other_type(request), class].into_iter().flatten().collect();

@@ -1,4 +1,4 @@
-//! What the panel and this installation offer: plans, the account API, and access to Secrets.
+//! What the panel and this installation offer: plans, the account API, and access to Secrets and HTTPRoutes.
 
 use hypervisor_policy::text::{self, quote};
 use hypervisor_policy::{Annotations, Code, Controller, Finding, Key, Plan, Request};
@@ -13,6 +13,8 @@ pub const NO_INTERNAL_ADDRESS: Code = Code::warning(
 );
 pub const TLS_SECRETS_OFF: Code =
     Code::error("tls-secrets-off", "`ssl-mode` is `secret`, but the controller may not read Secrets.");
+pub const HTTP_ROUTES_OFF: Code =
+    Code::error("http-routes-off", "`http-route` is set, but the controller does not read HTTPRoutes.");
 
 const TOKEN_HELP: &str = "ask the cluster's operator to configure an account token (account-token-path)";
 
@@ -39,6 +41,12 @@ pub fn check(request: &Request<'_>, annotations: &Annotations<'_>, findings: &mu
         let help = "ask the cluster's operator to turn on --tls-secrets, or use letsencrypt or inline";
         findings.push(entry.finding(TLS_SECRETS_OFF, "the controller may not read Secrets").value("secret").help(help));
     }
+    if let Some(entry) = annotations.get(Key::HttpRoute)
+        && lacks("http-routes")
+    {
+        let help = "ask the cluster's operator to set the chart's httpRoutes (--http-routes), or use traffic-split";
+        findings.push(entry.finding(HTTP_ROUTES_OFF, "the controller does not read HTTPRoutes").help(help));
+    }
 }
 
 fn plan(request: &Request<'_>, annotations: &Annotations<'_>) -> Option<Finding> {
@@ -59,5 +67,7 @@ fn plan(request: &Request<'_>, annotations: &Annotations<'_>) -> Option<Finding>
     let name = entry.text().filter(|_| !request.service.has_load_balancer)?;
     let Plan::NotOffered(plans) = request.lookup.plan(name) else { return None };
     let unknown = entry.finding(UNKNOWN_PLAN, format!("the panel has no plan {}", quote(name)));
-    Some(unknown.value(name).help(text::choose(name, &plans)))
+    let unknown = unknown.value(name).help(text::choose(name, &plans));
+    // A restored Service needs no new load balancer either, unless its earlier one is gone.
+    Some(if request.earlier_uid().is_some() { unknown.into_warning() } else { unknown })
 }

@@ -9,6 +9,10 @@ pub const STOCK_CONTROLLER_ACTS: Code = Code::warning(
     "stock-controller-acts",
     "The stock controller acts, so a class is not served, a default is not applied, or a value is sent as typed.",
 );
+pub const TAKEN_OVER: Code = Code::warning(
+    "taken-over",
+    "The stock controller acts, and it cannot find a load balancer that this Service has from an earlier one.",
+);
 
 pub fn check(request: &Request<'_>, annotations: &Annotations<'_>, findings: &mut Vec<Finding>) {
     if request.lookup.controller() != Controller::Stock {
@@ -21,13 +25,16 @@ pub fn check(request: &Request<'_>, annotations: &Annotations<'_>, findings: &mu
         findings.push(finding.help("leave the class out, or wait until hypervisor-ccm takes over"));
         return;
     }
+    findings.extend(taken_over(request, annotations));
     let panel = &request.prefixes.panel;
     for entry in annotations.spellings() {
         let Some(name) = entry.name else { continue };
         let readable = format!("{panel}{}", entry.bare);
-        let is_our_feature = name.key.spec().ours || (name.key == Key::SslMode && entry.text() == Some("secret"));
+        let is_our_feature = name.is_ours() || (name.key == Key::SslMode && entry.text() == Some("secret"));
         match entry.origin {
             Origin::Record => {}
+            // Our controller writes it on every Service, and it asks for nothing while it is the Service's own UID.
+            _ if name.key == Key::ServiceUid => {}
             _ if is_our_feature && entry.is_own() => {
                 let finding = ignored(entry, "it lacks this feature");
                 findings.push(finding.help("remove it until hypervisor-ccm takes over"));
@@ -52,6 +59,15 @@ pub fn check(request: &Request<'_>, annotations: &Annotations<'_>, findings: &mu
             }
         }
     }
+}
+
+fn taken_over(request: &Request<'_>, annotations: &Annotations<'_>) -> Option<Finding> {
+    let (entry, uid) = (annotations.get(Key::ServiceUid)?, request.earlier_uid()?);
+    let message = format!(
+        "the stock controller finds a load balancer only by the Service's own UID, so it would make a new one with \
+         another address, and leave that of {uid} running"
+    );
+    Some(entry.finding(TAKEN_OVER, message).help("keep hypervisor-ccm for this Service, or plan for a new address"))
 }
 
 fn ignored(entry: &Entry<'_>, reason: &str) -> Finding {

@@ -65,8 +65,8 @@ pub trait Lookup {
         Controller::Unknown
     }
 
-    /// A fact about the installation, if it is known. `account-api` and `tls-secrets` are `true` or `false`; `region`
-    /// is the cluster's.
+    /// A fact about the installation, if it is known. `account-api`, `tls-secrets` and `http-routes` are `true` or
+    /// `false`; `region` is the cluster's.
     fn installation(&self, fact: &str) -> Option<String> {
         None
     }

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use hypervisor_annotations::{Annotations, Defaults, Prefixes, Service};
+use hypervisor_annotations::{Annotations, Defaults, Key, Prefixes, Service};
 
 use crate::Lookup;
 
@@ -14,7 +14,7 @@ pub(crate) const LOAD_BALANCER_CLASS: &str = "lb.hypervisor.io/haproxy";
 pub enum Operation {
     Create,
     Update,
-    /// Not sent today.
+    /// Sent only if the AnnotationPolicy sets `judgeRemovals`. [`Request::service`] is the stored Service.
     Delete,
 }
 
@@ -50,6 +50,10 @@ impl<'a> Request<'a> {
         Self { operation: Operation::Update, old: Some(old), ..Self::create(service, lookup) }
     }
 
+    pub fn delete(service: Service, lookup: &'a dyn Lookup) -> Self {
+        Self { operation: Operation::Delete, ..Self::create(service, lookup) }
+    }
+
     /// Whether the Service is a load balancer for the panel, and not of another type or another controller's class.
     pub fn is_ours(&self) -> bool {
         self.service.is_served_by(&self.load_balancer_class)
@@ -69,6 +73,23 @@ impl<'a> Request<'a> {
     /// The settings that any Service would get if its load balancer were created now.
     pub fn read<'s>(&'s self, service: &'s Service) -> Annotations<'s> {
         Annotations::read(service, &self.prefixes, self.defaults.get_or_init(|| self.lookup.defaults()))
+    }
+
+    /// The UID in `service-uid`, unless it is the Service's own. Such a Service has taken an earlier one's load balancer
+    /// over, or asks to, as after a restore from a backup.
+    pub fn earlier_uid(&self) -> Option<String> {
+        #[derive(serde::Deserialize)]
+        struct Object {
+            metadata: Metadata,
+        }
+        #[derive(serde::Deserialize)]
+        struct Metadata {
+            uid: String,
+        }
+        let named = self.read(&self.service).text(Key::ServiceUid)?.to_owned();
+        let is_own =
+            serde_json::from_str(&self.lookup.object_json()).is_ok_and(|own: Object| own.metadata.uid == named);
+        (!is_own).then_some(named)
     }
 
     /// [`Lookup::created_with`], asked once.

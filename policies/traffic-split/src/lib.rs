@@ -1,4 +1,4 @@
-//! The built-in policy `traffic-split`: the annotation of that name, and the `backends` of routing rules.
+//! The built-in policy `traffic-split`: the annotation of that name, its overrides for ports, and the `backends` of routing rules.
 
 mod children;
 mod shares;
@@ -28,6 +28,7 @@ impl Policy for TrafficSplit {
         codes::ALL_WEIGHTS_ZERO,
         codes::DUPLICATE_CHILD,
         codes::FOREIGN_CHILD,
+        codes::UNKNOWN_PORT,
         children::MISSING_CHILD,
         children::CHILD_WITHOUT_NODE_PORT,
         children::NO_MATCHING_PORT,
@@ -45,12 +46,20 @@ impl Policy for TrafficSplit {
         let annotations = request.annotations();
         let mut children = Children::new(request, self.require_children);
         let mut findings = Vec::new();
-        if let Some(entry) = annotations.get(Key::TrafficSplit) {
+        for entry in annotations.split_entries() {
             findings.extend_from_slice(entry.findings());
-            let ports: Vec<&Port> = request.service.tcp_ports().collect();
-            findings.extend(annotations.backends().iter().filter_map(|backend| children.check(entry, backend, &ports)));
-            findings.extend(shares::lone_canary(entry, &request.service, annotations.backends()));
-            findings.extend(shares::weight_ratio(entry, annotations.backends()));
+            // `schema` reports a port that the Service lacks altogether.
+            let own_port = entry.name.and_then(|name| name.port);
+            if request.service.ports.iter().any(|port| Some(port.port) == own_port) {
+                findings.extend(annotations.unknown_split_port(entry));
+            }
+            let is_its_port = |port: &&Port| {
+                annotations.for_port(Key::TrafficSplit, port.port).is_some_and(|own| own.bare == entry.bare)
+            };
+            let ports: Vec<&Port> = request.service.tcp_ports().filter(is_its_port).collect();
+            findings.extend(entry.backends().iter().filter_map(|backend| children.check(entry, backend, &ports)));
+            findings.extend(shares::lone_canary(entry, &request.service, entry.backends()));
+            findings.extend(shares::weight_ratio(entry, entry.backends()));
         }
         if let Some(entry) = annotations.rules_with_splits() {
             findings.extend(entry.findings().iter().filter(|finding| finding.is_in_backends()).cloned());

@@ -26,6 +26,12 @@ pub struct Case {
     service: Brief,
     /// Makes it an update.
     old: Option<Brief>,
+    /// Makes it the deletion of `service`.
+    #[serde(default)]
+    delete: bool,
+    /// As in the AnnotationPolicy.
+    #[serde(default)]
+    judge_removals: bool,
     /// The other Services of the cluster.
     #[serde(default)]
     others: Vec<Brief>,
@@ -54,6 +60,7 @@ enum Outcome {
 struct Brief {
     name: Option<String>,
     namespace: Option<String>,
+    uid: Option<String>,
     labels: facts::Map,
     annotations: facts::Map,
     ports: Option<Vec<u16>>,
@@ -64,6 +71,7 @@ struct Brief {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 struct Given {
     #[serde(rename = "ownedIPs")]
     owned_ips: Vec<IpAddr>,
@@ -74,6 +82,7 @@ struct Given {
     stock_controller: bool,
     account_api: bool,
     tls_secrets: bool,
+    http_routes: bool,
     /// Such as `2030-01-01T00:00:00Z`.
     now: Option<jiff::Timestamp>,
 }
@@ -121,7 +130,11 @@ fn overlay(base: &mut Value, own: Value) {
 
 impl Case {
     pub fn spec(&self) -> AnnotationPolicySpec {
-        AnnotationPolicySpec { settings: Some(self.settings.clone()), ..AnnotationPolicySpec::default() }
+        AnnotationPolicySpec {
+            settings: Some(self.settings.clone()),
+            judge_removals: self.judge_removals,
+            ..AnnotationPolicySpec::default()
+        }
     }
 
     pub fn request(&self) -> anyhow::Result<Request> {
@@ -129,7 +142,9 @@ impl Case {
         // An update leaves the status as it is.
         let object = self.service.object(&self.service, self.old.as_ref().and_then(|old| old.address))?;
         Ok(match old {
+            Some(_) if self.delete => bail!("a case cannot have both `delete` and `old`"),
             Some(old) => Request::update(old, object),
+            None if self.delete => Request::delete(object),
             None => Request::create(object),
         })
     }
@@ -140,9 +155,13 @@ impl Case {
             defaults: given.defaults.clone(),
             classes: given.classes.clone(),
             owned: given.owned_ips.iter().map(|address| (*address).into()).collect(),
-            facts: [("account-api", given.account_api), ("tls-secrets", given.tls_secrets)]
-                .map(|(fact, is_so)| (fact.into(), is_so.to_string()))
-                .into(),
+            facts: [
+                ("account-api", given.account_api),
+                ("tls-secrets", given.tls_secrets),
+                ("http-routes", given.http_routes),
+            ]
+            .map(|(fact, is_so)| (fact.into(), is_so.to_string()))
+            .into(),
             ..Installation::default()
         });
         facts.plans = given.plans.clone().map_or(Listing::Absent, |plans| Listing::Known(Arc::new(plans)));
@@ -197,6 +216,7 @@ impl Brief {
         let metadata = json!({
             "name": self.name.as_deref().or(reviewed.name.as_deref()).unwrap_or("web"),
             "namespace": self.namespace.as_deref().or(reviewed.namespace.as_deref()).unwrap_or("default"),
+            "uid": self.uid,
             "labels": self.labels,
             "annotations": self.annotations,
         });

@@ -43,6 +43,7 @@ pub fn settings(deployment: &Deployment, cloud_config: &str) -> anyhow::Result<S
         owned: ranges.map(owned_range).collect::<Result<_, _>>().context("the webhook's --owned-ip")?,
         tls_secrets: args(deployment).iter().any(|arg| arg == "--tls-secrets"),
         tls_secret_namespaces: namespaces.map(str::to_owned).collect(),
+        http_routes: args(deployment).iter().any(|arg| arg == "--http-routes"),
         stock_controller: args(deployment).iter().any(|arg| arg == "--stock-controller"),
         account_token: config.account_token.is_some(),
     })

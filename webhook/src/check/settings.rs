@@ -12,6 +12,7 @@ use crate::{
 
 /// The default says nothing.
 #[derive(Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "independent settings")]
 pub struct Settings {
     pub panel_prefix: Option<String>,
     pub load_balancer_class: Option<String>,
@@ -21,6 +22,7 @@ pub struct Settings {
     pub tls_secrets: bool,
     /// Empty if `tls_secrets` holds for all namespaces.
     pub tls_secret_namespaces: Vec<String>,
+    pub http_routes: bool,
     pub stock_controller: bool,
     pub account_token: bool,
 }
@@ -45,6 +47,9 @@ impl Settings {
         if self.tls_secrets {
             installation.facts.insert("tls-secrets".into(), "true".into());
             installation.tls_secret_namespaces.extend(self.tls_secret_namespaces);
+        }
+        if self.http_routes {
+            installation.facts.insert("http-routes".into(), "true".into());
         }
         if self.account_token {
             installation.facts.insert("account-api".into(), "true".into());

@@ -92,6 +92,7 @@ fn settings(values: &Value) -> anyhow::Result<Settings> {
             .context("panel.ownedIPs")?,
         tls_secrets,
         tls_secret_namespaces,
+        http_routes: flag("httpRoutes")?,
         stock_controller: flag("webhook.stockController")?,
         account_token: text("panel.accountToken")?.or(text("panel.existingAccountSecret")?).is_some(),
     })

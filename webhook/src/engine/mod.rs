@@ -99,13 +99,18 @@ impl Entry {
         self.policy.as_ref()
     }
 
-    fn applicable(&self, namespace: &str, facts: &Facts) -> impl Iterator<Item = &Arc<Policy>> + use<'_> {
+    fn applicable(&self, request: &Request, facts: &Facts) -> impl Iterator<Item = &Arc<Policy>> + use<'_> {
+        let namespace = &request.object.service.namespace;
         let displaced = match &self.displaced {
             Scope::Nowhere => false,
             Scope::Namespaces(selector) => selector.matches(&facts.cluster.selectable_labels(namespace)),
             Scope::Everywhere => true,
         };
-        let built_in = self.built_in.as_ref().filter(|_| !displaced);
+        // A module that predates `deletion-protection` must not switch it off by replacing the built-in that has it.
+        let covers_for_replacement = request.is_removal()
+            && self.built_in.as_ref().is_some_and(|built_in| built_in.protects())
+            && self.policy.as_ref().is_some_and(|replacement| !replacement.protects());
+        let built_in = if displaced && !covers_for_replacement { None } else { self.built_in.as_ref() };
         built_in.into_iter().chain(self.policy.as_ref().filter(|policy| policy.selects(namespace, facts)))
     }
 }
@@ -146,13 +151,13 @@ impl Engine {
         }
     }
 
-    /// The policies that judge Services in `namespace`.
-    pub fn applicable<'a>(&'a self, namespace: &'a str, facts: &'a Facts) -> impl Iterator<Item = &'a Arc<Policy>> {
-        self.entries.iter().flat_map(move |entry| entry.applicable(namespace, facts))
+    /// The policies that judge `request`.
+    pub fn applicable<'a>(&'a self, request: &'a Request, facts: &'a Facts) -> impl Iterator<Item = &'a Arc<Policy>> {
+        self.entries.iter().flat_map(|entry| entry.applicable(request, facts)).filter(|policy| policy.expects(request))
     }
 
     pub fn review(&self, request: &Request, facts: &Facts) -> Verdict {
-        let policies = self.applicable(&request.object.service.namespace, facts);
+        let policies = self.applicable(request, facts);
         Verdict { runs: policies.map(|policy| policy.run(request, facts, Budget::Full)).collect() }
     }
 }

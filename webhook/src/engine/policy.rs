@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use kube::core::{Selector, SelectorExt};
 
 use super::{
-    Excuse, Finding, PolicyError,
+    Excuse, Finding, POLICY_FAILED, PolicyError,
     ratchet::{self, Mistake},
 };
 use crate::{
@@ -18,6 +18,20 @@ use crate::{
 
 const NO_SETTINGS: &str = "{}";
 
+/// A module that declares this code enforces `deletion-protection`, as `schema` and the copies made of it do.
+const DELETION_PROTECTED: &str = "deletion-protected";
+
+/// What a policy may do about a [removal](Request::is_removal).
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Removals {
+    /// It is not run for a deletion, and it cannot refuse a change of type.
+    Exempt,
+    /// It can refuse the removal of a protected Service, and no other.
+    Protection,
+    /// Its AnnotationPolicy sets `judgeRemovals`.
+    Judged,
+}
+
 /// A module whose settings have been checked.
 #[derive(Clone)]
 pub struct Policy {
@@ -27,6 +41,7 @@ pub struct Policy {
     mode: Mode,
     settings: Arc<str>,
     selector: Option<Selector>,
+    removals: Removals,
 }
 
 /// What one policy made of one request.
@@ -57,12 +72,15 @@ impl Policy {
     pub fn new(name: &str, module: Module, spec: &AnnotationPolicySpec) -> Result<Self, PolicyError> {
         let settings = spec.settings_json();
         module.check_settings(&settings)?;
-        Ok(Self { mode: spec.mode, settings: settings.into(), selector: spec.selector()?, ..Self::plain(name, module) })
+        let plain = Self::plain(name, module);
+        let removals = if spec.judge_removals { Removals::Judged } else { plain.removals };
+        Ok(Self { mode: spec.mode, settings: settings.into(), selector: spec.selector()?, removals, ..plain })
     }
 
     /// Enforces everywhere, with no settings.
     pub(super) fn plain(name: &str, module: Module) -> Self {
         Self {
+            removals: if declares_protection(&module) { Removals::Protection } else { Removals::Exempt },
             name: name.into(),
             module: Some(module),
             mode: Mode::Enforce,
@@ -83,7 +101,8 @@ impl Policy {
 
     pub(super) fn unavailable(name: &str, spec: &AnnotationPolicySpec) -> Result<Self, PolicyError> {
         let selector = spec.selector()?;
-        Ok(Self { name: name.into(), module: None, mode: spec.mode, settings: NO_SETTINGS.into(), selector })
+        let removals = if spec.judge_removals { Removals::Judged } else { Removals::Exempt };
+        Ok(Self { name: name.into(), module: None, mode: spec.mode, settings: NO_SETTINGS.into(), selector, removals })
     }
 
     pub fn name(&self) -> &str {
@@ -100,6 +119,16 @@ impl Policy {
 
     pub fn selects(&self, namespace: &str, facts: &Facts) -> bool {
         self.selector.as_ref().is_none_or(|selector| selector.matches(&facts.cluster.selectable_labels(namespace)))
+    }
+
+    /// Whether it enforces `deletion-protection`.
+    pub(super) fn protects(&self) -> bool {
+        self.module.as_ref().is_some_and(declares_protection)
+    }
+
+    /// A policy that was written for creates and updates would take a deletion for one of those.
+    pub(super) fn expects(&self, request: &Request) -> bool {
+        request.operation != Operation::Delete || self.removals != Removals::Exempt
     }
 
     /// Runs the policy whatever its selector says, then applies the ratchet and its mode.
@@ -163,14 +192,40 @@ impl Policy {
     }
 
     fn soften(&self, mut run: Run, request: &Request) -> Run {
-        if let Some(excuse) = exemption(request).or((self.mode == Mode::Warn).then_some(Excuse::WarnMode)) {
-            run.findings.iter_mut().for_each(|finding| finding.excuse(excuse));
+        for finding in &mut run.findings {
+            if let Some(excuse) = exemption(request)
+                && !self.may_refuse_removal(request, finding)
+            {
+                finding.excuse(excuse);
+            } else if self.mode == Mode::Warn {
+                finding.excuse(Excuse::WarnMode);
+            }
         }
         run
     }
+
+    fn may_refuse_removal(&self, request: &Request, finding: &Finding) -> bool {
+        if !request.is_removal() || request.object.deleting {
+            return false;
+        }
+        match self.removals {
+            Removals::Exempt => false,
+            // A deletion cannot be undone, so one that the policy failed to judge is refused too.
+            Removals::Protection => {
+                finding.code == DELETION_PROTECTED
+                    || (finding.code == POLICY_FAILED && request.operation == Operation::Delete)
+            }
+            Removals::Judged => true,
+        }
+    }
 }
 
-/// Why nothing may refuse this request: a user must always be able to get rid of a load balancer.
+fn declares_protection(module: &Module) -> bool {
+    module.metadata().codes.iter().any(|code| code.name == DELETION_PROTECTED)
+}
+
+/// Why a mistake in the Service may not refuse this request: it must never keep a user from getting rid of a load
+/// balancer.
 fn exemption(request: &Request) -> Option<Excuse> {
     if request.object.deleting || request.operation == Operation::Delete {
         Some(Excuse::Deleting)

@@ -95,6 +95,46 @@ fn a_service_that_is_being_deleted_is_never_refused() {
     assert!(Engine::new(BUILT_INS.clone()).review(&Request::create(object(&deleting)), &facts()).allowed());
 }
 
+/// The deletion of a Service with these annotations, and a change of its type that keeps them.
+fn removals(annotations: &[(&str, &str)]) -> [Request; 2] {
+    let stored = manifest("shop", annotations);
+    let mut changed = stored.clone();
+    changed["spec"]["type"] = "NodePort".into();
+    [Request::delete(object(&stored)), Request::update(object(&stored), object(&changed))]
+}
+
+#[test]
+fn protection_holds_unless_schema_is_softened() {
+    for (spec, module, allowed) in [
+        (json!({}), None, false),
+        (json!({}), Some("schema"), false),
+        (json!({}), Some("routing-rules"), false),
+        (json!({"mode": "Warn"}), None, true),
+        (json!({"mode": "Disabled"}), None, true),
+    ] {
+        let engine = engine("schema", spec.clone(), module);
+        for request in removals(&[("deletion-protection", "true")]) {
+            let errors = told(&engine, &request).iter().filter(|told| *told == "error deletion-protected").count();
+            assert_eq!(errors, usize::from(!allowed), "{spec} with {module:?}");
+        }
+    }
+}
+
+#[test]
+fn only_a_policy_that_opts_in_sees_a_deletion_or_refuses_an_unprotected_removal() {
+    let [deletion, change] = removals(&[("routing-rules", "[")]);
+    let strict = |opts_in: bool| {
+        let settings = json!({"severity": {"deletes-load-balancer": "error"}});
+        engine("schema", json!({"settings": settings, "judgeRemovals": opts_in}), None)
+    };
+    assert!(strict(false).review(&change, &facts()).allowed());
+    assert!(!strict(true).review(&change, &facts()).allowed());
+
+    let team = |opts_in: bool| engine("team", json!({"judgeRemovals": opts_in}), Some("routing-rules"));
+    assert!(team(false).applicable(&deletion, &facts()).map(|policy| policy.name()).eq(["schema"]));
+    assert_eq!(told(&team(true), &deletion), ["error invalid-json"]);
+}
+
 #[test]
 fn the_mode_decides_what_an_error_does() {
     for (mode, expected, audited) in [
@@ -178,7 +218,7 @@ fn a_spec_that_cannot_work_is_named() {
 fn what_another_namespace_stores_does_not_change_what_a_pin_costs() {
     let (engine, request, facts) = (Engine::new(BUILT_INS.clone()), create("shop", &[PIN]), facts());
     let cost = || -> Vec<(u64, Option<Fault>)> {
-        let policies = engine.applicable("shop", &facts);
+        let policies = engine.applicable(&request, &facts);
         policies
             .map(|policy| policy.run(&request, &facts, Budget::Quick))
             .map(|run| (run.trace.fuel, run.fault))

@@ -30,6 +30,10 @@ pub struct InstallationArgs {
     #[arg(long, value_name = "NAMESPACE", value_delimiter = ',', requires = "tls_secrets")]
     pub tls_secrets_namespace: Vec<String>,
 
+    /// The controller runs with --http-routes, so `http-route` is allowed
+    #[arg(long)]
+    pub http_routes: bool,
+
     /// Refuse what the panel's stock controller would ignore, whoever holds the controller's Lease
     #[arg(long)]
     pub stock_controller: bool,
@@ -53,6 +57,7 @@ impl InstallationArgs {
         let mut known = Map::from([
             ("account-api".to_owned(), account.is_some().to_string()),
             ("tls-secrets".to_owned(), self.tls_secrets.to_string()),
+            ("http-routes".to_owned(), self.http_routes.to_string()),
         ]);
         known.extend(config.region.map(|region| ("region".to_owned(), region)));
         let mut facts = Facts::new(Installation {

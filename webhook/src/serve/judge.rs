@@ -51,7 +51,7 @@ impl Judge {
         self.facts.await_namespace(namespace).await;
         let mut facts = self.facts.snapshot();
         // Taken once, so that a request sees one whole version of every policy.
-        let policies: Vec<_> = self.engine.load().applicable(namespace, &facts).cloned().collect();
+        let policies: Vec<_> = self.engine.load().applicable(request, &facts).cloned().collect();
         let mut runs = self.run(&policies, request, &facts, deadline).await;
 
         // The address may have been bought, or the plan added, since the account was last read.

@@ -15,6 +15,14 @@
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create, patch]
+{{- if .Values.httpRoutes }}
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [httproutes]
+  verbs: [get, list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [httproutes/status]
+  verbs: [update, patch]
+{{- end }}
 {{- if and (kindIs "bool" .Values.tlsSecrets) .Values.tlsSecrets }}
 {{- include "hypervisor.controller.secretRules" . }}
 {{- end }}

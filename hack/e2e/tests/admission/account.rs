@@ -27,7 +27,7 @@ async fn an_address_on_any_page_or_just_bought_is_admitted() -> Result<()> {
     let _webhook = bed.webhook().start().await?;
     verdict(&bed, &pinned(99), false, "does not own").await?;
     assert_eq!(said(&bed.dry_run(&pinned(30)).await?).trim(), "");
-    let doubtful = verdict(&bed, &pinned(31), true, "attached to something else").await?;
+    let doubtful = verdict(&bed, &pinned(31), true, "an orphaned load balancer or another machine").await?;
     assert!(said(&doubtful).contains("ams1"));
     verdict(&bed, &Svc::load_balancer("web").set("plan", "std-1gb"), false, "did you mean \"std-1g\"").await?;
 

@@ -45,8 +45,10 @@ async fn every_case_gets_the_same_verdict_from_check_and_from_the_api_server() -
             let typo = Svc::load_balancer("web").split(&[(&format!("{name}x"), 1)]);
             verdict(&bed, &typo, true, &format!("did you mean \"{name}\"")).await?;
         }
-        // The others need an installation of their own, which `policy test` gives them.
-        let is_plain = |case: &&Value| ["old", "settings", "facts"].iter().all(|field| case.get(field).is_none());
+        // The others need an installation or a stored Service of their own, which `policy test` gives them.
+        let is_plain = |case: &&Value| {
+            ["/old", "/delete", "/service/uid", "/settings", "/facts"].iter().all(|field| case.pointer(field).is_none())
+        };
         for case in file["cases"].as_array().context("no cases")?.iter().filter(is_plain) {
             for prefix in ["lb.hypervisor.io/", PREFIX] {
                 let service = manifest("web", &[&file["service"], &case["service"]], prefix)?;

@@ -5,6 +5,7 @@ mod cases;
 mod copies;
 mod intent;
 mod monitoring;
+mod removals;
 mod replicas;
 mod requests;
 mod shipping;

@@ -29,7 +29,7 @@ async fn a_mistake_is_refused_with_its_path_and_value() -> Result<()> {
             ),
             (json!({"defaults": {"class": "ofice"}, "classes": {"office": {}}}), r#"defaults.class is "ofice""#),
             (json!({"defaults": {"deletion-protection": true}}), "defaults.deletion-protection cannot be a default"),
-            (json!({"classes": {"a": {"node-selector": {"pool": "edge"}}}}), "classes.a.node-selector cannot be"),
+            (json!({"classes": {"a": {"node-selector": "pool: edge"}}}), "classes.a.node-selector cannot be"),
             (json!({"policies": {"shema": {"mode": "Warn"}}}), "policies.shema has no module"),
         ] {
             let said = desk.template("kube-system", &values).await?.failure().with_context(|| values.to_string())?;

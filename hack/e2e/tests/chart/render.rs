@@ -23,6 +23,7 @@ pub fn everything() -> Value {
         "defaults": {"plan": "std-1g"},
         "classes": {"internal": {"internal": true}},
         "tlsSecrets": true,
+        "httpRoutes": true,
         "policies": {
             "schema": {"mode": "Warn"},
             "limits": {"module": {"oci": {"reference": "registry.example.com/limits:1", "pullSecret": "pull"}}},

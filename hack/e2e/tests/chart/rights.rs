@@ -96,6 +96,16 @@ async fn both_accounts_have_exactly_the_rights_that_the_manual_lists() -> Result
             .await?;
         }
     }
+    bed.helm_upgrade(&["--set", "httpRoutes=true"]).await?;
+    let mut expected = documented("controller", "default")?;
+    expected.extend(["get", "list", "watch"].map(|verb| format!("{verb} httproutes.gateway.networking.k8s.io any")));
+    expected.extend(["update", "patch"].map(|verb| format!("{verb} httproutes/status.gateway.networking.k8s.io any")));
+    eventually("the rights of httpRoutes", async || {
+        let granted = granted(&bed, &account("controller"), "default").await?;
+        ensure!(granted == expected, "{granted:?}");
+        Ok(())
+    })
+    .await?;
     assert_eq!(granted(&bed, &account("webhook"), "default").await?, documented("webhook", "default")?);
 
     // No controller aggregates roles here, so this looks at what would be added to a namespace's editors.

@@ -199,8 +199,9 @@ async fn every_manifest_in_the_manual_passes() -> Result<()> {
         for (_, manifest) in manifests {
             desk.write("page.yaml", &manifest)?;
             desk.write("cloud.ini", "[Global]\napi-url = https://127.0.0.1:1\naccount-token-path = absent")?;
-            let checked_now =
-                desk.check("--tls-secrets --cloud-config cloud.ini --owned-ip 203.0.113.10 page.yaml").await?;
+            let checked_now = desk
+                .check("--tls-secrets --http-routes --cloud-config cloud.ini --owned-ip 203.0.113.10 page.yaml")
+                .await?;
             assert_eq!(checked_now, (0, vec![]), "{}:\n{manifest}", page.display());
             checked += 1;
         }

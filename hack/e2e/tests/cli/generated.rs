@@ -133,7 +133,6 @@ fn pattern(grammar: Grammar) -> Result<String> {
         Grammar::Expectation => r"!? *r?(status|string) +\S+".to_owned(),
         Grammar::Pem => r"[a-z0-9+/=\s]+".to_owned(),
         Grammar::Rules | Grammar::Split => r"\[(?s:.*)\]".to_owned(),
-        // The chart would write a YAML map as JSON, which is no selector.
         Grammar::Selector => r"[-a-z0-9_./=!<>(),\s]*".to_owned(),
         Grammar::Uid => "[-0-9a-f]{36}".to_owned(),
         other => anyhow::bail!("{other:?} has no pattern"),

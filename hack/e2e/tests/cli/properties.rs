@@ -78,6 +78,8 @@ fn value(grammar: Grammar) -> BoxedStrategy<String> {
         Grammar::Pem => words(&[&BASE64_STANDARD.encode(&PAIR.cert), &BASE64_STANDARD.encode(&PAIR.key)]),
         Grammar::Rules => prop::collection::vec(rule, 0..3).prop_map(|rules| format!("{:#}", json!(rules))).boxed(),
         Grammar::Split => backends().prop_map(|split| split.to_string()).boxed(),
+        Grammar::Selector => words(&["pool=edge", "zone in (a, b), !spot,", ""]),
+        Grammar::Uid => words(&["0B7E6C1E-52F4-4B0A-9D53-7F1F6F3C2A10"]),
         _ => words(&["std-1g", "a, b", "x y"]),
     };
     let damage = (any::<prop::sample::Index>(), r#"[\PC\n\r\x00"'\\#,\[\]{} ]{1,2}"#, 0..3_usize);
