@@ -2,6 +2,10 @@
 
 mod access;
 mod health;
+mod hosts;
+mod protection;
+mod restore;
+mod rollouts;
 mod rules;
 mod splits;
 mod tls;
@@ -44,6 +48,8 @@ async fn everything(assumptions: Assumptions) -> Result<()> {
         splits::each_port_goes_to_its_own_port_of_each_child,
         splits::a_node_port_that_its_child_gave_up_gets_no_traffic,
         splits::deleting_the_idle_child_fails_no_request,
+        splits::services_share_a_load_balancer_port_by_port,
+        hosts::a_node_selector_follows_labels_and_never_leaves_no_host,
         rules::hosts_and_paths_go_to_their_backends,
         rules::server_names_go_to_their_backends,
         tls::an_inline_certificate_is_served_and_http_redirects_to_it,

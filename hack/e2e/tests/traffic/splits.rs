@@ -45,6 +45,29 @@ pub async fn each_port_goes_to_its_own_port_of_each_child(bed: &Bed) -> Result<(
     Ok(())
 }
 
+pub async fn services_share_a_load_balancer_port_by_port(bed: &Bed) -> Result<()> {
+    let only = |child: &str| json!([{"service": child, "weight": 1}]).to_string();
+    let _site = serve(bed, &Svc::node_port("site")).await?;
+    let _mail = serve(bed, &Svc::node_port("mail").ports(&[2525])).await?;
+    let parent = Svc::load_balancer("shared").ports(&[80, 2525, 9000]).split(&[("site", 1)]);
+    let parent = parent.set("port-2525-traffic-split", &only("mail")).set("port-9000-traffic-split", "[]");
+    let _own = serve(bed, &parent).await?;
+    let goes_to = async |expected: [&str; 3]| {
+        for (port, service) in [80, 2525, 9000].into_iter().zip(expected) {
+            reaches(bed.endpoint("shared", port).await?, &[service]).await?;
+        }
+        anyhow::Ok(())
+    };
+    goes_to(["site", "mail", "shared"]).await?;
+    let sent = bed.panel.load_balancer("shared").map(|balancer| balancer.annotations).unwrap_or_default();
+    ensure!(sent.keys().eq(["plan", "traffic-split"]), "the panel got {sent:?}");
+
+    // A mistake keeps its own port's split, and the edit of another port applies.
+    bed.apply(&parent.clone().set("port-2525-traffic-split", "mail, site").unset("port-9000-traffic-split")).await?;
+    bed.condition("shared", "TrafficSplitReady", false, "port-2525-traffic-split").await?;
+    goes_to(["site", "mail", "site"]).await
+}
+
 pub async fn a_node_port_that_its_child_gave_up_gets_no_traffic(bed: &Bed) -> Result<()> {
     // The API server hands out the lowest NodePorts last, so these are free.
     let at = |name, node_port: u16| Svc::node_port(name).spec("ports", json!([{"port": 80, "nodePort": node_port}]));
