@@ -41,6 +41,7 @@ pub enum Grammar {
 /// What the catalogue says of a key.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "independent traits of a key")]
 pub struct Spec {
     /// The key without a prefix.
     pub name: &'static str,

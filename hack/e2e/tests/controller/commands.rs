@@ -36,6 +36,14 @@ async fn the_doctor_only_reads_names_each_fault_and_tells_no_secret() -> Result<
     let report = doctor().output().await?.success()?;
     assert!(report.contains("ok    Service default/web") && report.contains("0 failed, 0 with a warning"), "{report}");
 
+    let protecting = doctor().config(|text| format!("{text}\n[LoadBalancer]\ndeletion-protection = true\n"));
+    bed.panel.edit(|state| state.assumptions.list_names_services = false);
+    let report = protecting.output().await?.success()?;
+    assert!(
+        report.contains("only a Service itself can set it") && report.contains("cannot look for orphans"),
+        "{report}"
+    );
+
     bed.mount("other-ca.crt", &bed.authority.pem())?;
     let other_ca = bed.folder().join("etc/other-ca.crt").display().to_string();
     bed.panel.inject(Effect::Reply(200, r#"{"data": {}}"#.into()).on(Route::Instance).times(1));

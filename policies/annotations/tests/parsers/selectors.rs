@@ -81,6 +81,7 @@ fn labels() -> impl Strategy<Value = BTreeMap<&'static str, &'static str>> {
     prop::collection::btree_map(select(&["a", "b.io/c", "d"]), select(&["", "1", "2", "x"]), 0..3)
 }
 
+#[cfg(test)]
 fn matches(text: &str, labels: &BTreeMap<&str, &str>) -> bool {
     text.parse::<Selector>().unwrap().matches(|key| labels.get(key).copied())
 }

@@ -49,7 +49,7 @@ impl Tool for Argo {
 
     /// Runs the Job's command with the Job's rights, and has it look only once.
     async fn goes_on(&self, bed: &Bed, weight: u16) -> Result<()> {
-        let weights = format!("{}:{},{}:{weight}", Self::STABLE, 100 - weight, Self::CANARY);
+        let weights = format!("{}:{weight},{}:{}", Self::CANARY, Self::STABLE, 100 - weight);
         let args: Vec<String> = self.wait.iter().map(|arg| arg.replace("{{args.weights}}", &weights)).collect();
         let own = ["--timeout=0", "--as=system:serviceaccount:default:service-reader"];
         bed.shell.kubectl(&args.iter().map(String::as_str).chain(own).collect::<Vec<_>>()).await.map(drop)

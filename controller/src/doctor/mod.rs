@@ -1,5 +1,7 @@
 //! `doctor`: checks an installation against a live panel and cluster, with reads alone.
 
+mod orphans;
+
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -45,6 +47,9 @@ pub async fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
             Some(account) => report.account(account).await,
             None => report.add(Grade::Ok, "account API", "not configured; it is optional"),
         }
+        if let (Some(cluster), Some(account)) = (&cluster, &panel.account) {
+            report.orphans(cluster, &panel.api, account, config).await;
+        }
     }
     io::stdout().write_all(report.text().as_bytes())?;
     Ok(if report.count(Grade::Fail) == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -60,6 +65,7 @@ enum Grade {
 #[derive(Default)]
 struct Report {
     lines: Vec<(Grade, String)>,
+    cluster_id: String,
     /// What would tell a reader whose cluster this is, and the word that stands for it.
     hidden: Vec<(String, &'static str)>,
 }
@@ -70,6 +76,7 @@ impl Report {
             self.check("cloud config", CloudConfig::load(flags.cloud_config.as_deref()), |_| "readable".into())?;
         self.hidden.extend(config.api_url.as_ref().map(|url| (url.authority().to_owned(), "PANEL")));
         self.hidden.extend(config.cluster_id.clone().filter(|id| id.len() > 7).map(|id| (id, "CLUSTER-ID")));
+        self.cluster_id = config.cluster_id.clone().unwrap_or_default();
         for warning in &config.warnings {
             self.add(Grade::Warn, "cloud config", warning);
         }
@@ -96,6 +103,9 @@ impl Report {
                 let is_fatal = finding.is_error() && finding.code != codes::UNKNOWN_KEY.name;
                 self.add(if is_fatal { Grade::Fail } else { Grade::Warn }, &subject, finding);
             }
+        }
+        for finding in config.defaults.ignored() {
+            self.add(Grade::Warn, "cloud config", finding);
         }
     }
 
