@@ -7,7 +7,7 @@ use hypervisor_core::queue::Priority;
 use hypervisor_panel::{AccountApi, ClientOptions, CloudConfig, ConfigError, ControllerApi};
 use prometheus_client::registry::Registry;
 
-use crate::cluster::{ApiError, Cache, Cluster, Node, Scope, Service};
+use crate::cluster::{ApiError, Cache, Cluster, Node, Route, Scope, Service};
 use crate::election::Term;
 use crate::events::Events;
 use crate::flags::Flags;
@@ -22,6 +22,8 @@ pub struct Context {
     pub panel: Panel,
     pub nodes: Cache<Node>,
     pub services: Cache<Service>,
+    /// Empty without `--http-routes`.
+    pub routes: Cache<Route>,
     /// Empty until the election is won, and for ever if there is none.
     pub term: OnceLock<Term>,
     pub events: Events,
@@ -44,6 +46,7 @@ impl Context {
         let context = Self {
             nodes: Cache::default(),
             services: service_cache(balancing.clone()),
+            routes: Cache::default(),
             balancing,
             term: OnceLock::new(),
             metrics: Metrics::register(registry),
@@ -56,9 +59,15 @@ impl Context {
         Ok((context, sending))
     }
 
-    /// Fills both caches once.
+    /// Fills the caches once.
     pub async fn list(&self) -> Result<(), ApiError> {
         self.nodes.list(&self.cluster, &Scope::default(), |_| {}).await?;
+        if self.flags.http_routes {
+            match self.routes.list(&self.cluster, &Scope::default(), |_| {}).await {
+                Err(error) if !error.is_not_found() => return Err(error),
+                _ => {}
+            }
+        }
         self.services.list(&self.cluster, &Scope::default(), |_| {}).await
     }
 
@@ -76,6 +85,7 @@ pub fn balancing(config: &CloudConfig, flags: &Flags) -> Arc<hypervisor_core::Co
         prefixes: Prefixes::new(&config.annotation_prefix),
         defaults: Defaults { base: config.defaults.clone(), classes: config.classes.clone() },
         tls_secrets: flags.tls_secrets,
+        http_routes: flags.http_routes,
         has_account: config.account_token.is_some(),
         panel_timeout: flags.pace.panel_timeout,
         resync_period: flags.pace.resync_period,

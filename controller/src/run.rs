@@ -84,9 +84,18 @@ async fn lead(context: Arc<Context>, ready: &Gate, stop: &CancellationToken) {
         nodes.changed(&change);
         balancers.node_changed(&change);
     };
+    let routes = async {
+        if !context.flags.http_routes {
+            return std::future::pending().await;
+        }
+        context.routes.follow(cluster, &all, |change| balancers.route_changed(&change)).await;
+    };
     let work = async {
         // An empty cache would read as a cluster with no hosts and no children.
         tokio::join!(context.nodes.filled(), context.services.filled());
+        if context.flags.http_routes {
+            context.routes.filled().await;
+        }
         ready.open();
         info!("running the controllers");
         tokio::join!(nodes.run(stop), balancers.run(stop));
@@ -106,6 +115,7 @@ async fn lead(context: Arc<Context>, ready: &Gate, stop: &CancellationToken) {
     tokio::select! {
         () = context.nodes.follow(cluster, &all, node_changed) => {}
         () = context.services.follow(cluster, &all, |change| balancers.service_changed(&change)) => {}
+        () = routes => {}
         () = work => {}
         () = restores => {}
         () = overdue => {}

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::route::Route;
 use crate::{Node, Service};
 
 pub trait Cluster {
@@ -13,4 +14,6 @@ pub trait Cluster {
     fn services(&self) -> Vec<Arc<Service>>;
 
     fn nodes(&self) -> Vec<Node>;
+
+    fn routes(&self, namespace: &str) -> Vec<Arc<Route>>;
 }

@@ -12,6 +12,8 @@ pub struct Config {
     pub defaults: Defaults,
     /// Whether Secrets may be read.
     pub tls_secrets: bool,
+    /// Whether HTTPRoutes are followed.
+    pub http_routes: bool,
     /// Whether there is a token for the account API.
     pub has_account: bool,
     pub panel_timeout: Duration,

@@ -4,6 +4,9 @@
 //! a change of its class. A Service that is merely missing from a list may be back in a moment, and a flag may have been
 //! changed by mistake. In both cases the load balancer is kept and reported.
 //!
+//! **A protected load balancer is never deleted.** While the Service has `deletion-protection` it is looked after as if
+//! nobody had asked, and if the Service is forced out of the cluster it is reported as an orphan.
+//!
 //! Nothing here is needed for safety while the Service exists. A process that starts without it reads each load
 //! balancer once more, and repeats its Warnings.
 
@@ -12,10 +15,11 @@ use std::sync::Arc;
 
 use hypervisor_annotations::{Annotations, misspelt_class};
 
-use crate::hosts::Hosts;
+use crate::hosts::HostCache;
 use crate::panel::LoadBalancer;
 use crate::queue::Priority;
-use crate::{Cluster, Config, Problem, Record, Service, ServiceKey, Timestamp};
+use crate::route::Route;
+use crate::{Config, Problem, Record, Service, ServiceKey, Timestamp};
 
 /// The load balancer controller of one leader.
 pub struct Controller {
@@ -23,12 +27,12 @@ pub struct Controller {
     /// Names an unbroken run of our own leaders. A record from another epoch says nothing sure of what the panel holds.
     pub(crate) epoch: Option<String>,
     pub(crate) tracked: BTreeMap<ServiceKey, Tracked>,
-    /// Worked out when a reconcile first needs them, so that a list of many Nodes costs one computation.
-    hosts: Option<Hosts>,
+    pub(crate) hosts: HostCache,
 }
 
 /// What the controller keeps of one Service between reconciles.
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub(crate) struct Tracked {
     /// The last record that was seen on the Service. It stands in if the record is wiped or the Service is gone.
     pub record: Option<Arc<str>>,
@@ -36,6 +40,8 @@ pub(crate) struct Tracked {
     pub is_deleted: bool,
     /// Whether its load balancer may exist with no Service to own it.
     pub is_orphan: bool,
+    /// Whether it has been told that a later Service asks for that orphan.
+    pub is_claimed: bool,
     /// The load balancer as the panel last showed it for this Service's UID.
     pub load_balancer: Option<LoadBalancer>,
     /// Whether the last reconcile left nothing to do, so that `load_balancer` can stand in for a read.
@@ -44,6 +50,8 @@ pub(crate) struct Tracked {
     /// The Services that its splits depend on.
     pub children: BTreeSet<String>,
     pub secrets: BTreeSet<String>,
+    pub route: Option<String>,
+    pub has_selector: bool,
     /// What its owner has been told of.
     pub warned: Vec<Problem>,
 }
@@ -79,7 +87,7 @@ pub type Triggers = Vec<(ServiceKey, Priority)>;
 impl Controller {
     /// With no `epoch`, as when there is no election, every record is trusted.
     pub fn new(config: Arc<Config>, epoch: Option<String>) -> Self {
-        Self { config, epoch, tracked: BTreeMap::new(), hosts: None }
+        Self { config, epoch, tracked: BTreeMap::new(), hosts: HostCache::default() }
     }
 
     pub fn service_changed(&mut self, change: ServiceChange) -> Triggers {
@@ -88,16 +96,22 @@ impl Controller {
             ServiceChange::Updated { old, new } => {
                 let affects_parents = old.spec.ports != new.spec.ports
                     || old.health_check_node_port != new.health_check_node_port
-                    || old.deleting != new.deleting;
+                    || old.deleting != new.deleting
+                    || old.is_protected != new.is_protected;
                 (new, self.updated(old, new), affects_parents)
             }
-            ServiceChange::Deleted(old) => (old, self.removed(old, true), true),
+            ServiceChange::Deleted(old) => (old, self.removed(old, !old.is_protected), true),
             ServiceChange::Vanished(old) => {
                 let was_asked = goal_of(old, &self.config) == Some(Goal::Delete);
                 (old, self.removed(old, was_asked), true)
             }
         };
         let mut triggers = Vec::from_iter(priority.map(|priority| (service.key(), priority)));
+        if let ServiceChange::Added(new) = change {
+            // It may take over from an earlier Service of its name.
+            let namesakes = self.namesakes(new).filter(|key| key.uid != new.id.uid);
+            triggers.extend(namesakes.map(|key| (key.clone(), Priority::Normal)));
+        }
         if affects_parents {
             let parents =
                 self.neighbours(&service.id.namespace).filter(|(_, own)| own.children.contains(&service.id.name));
@@ -121,10 +135,30 @@ impl Controller {
     /// To be called when a Node comes or goes, or its provider ID or its exclusion changes.
     pub fn nodes_changed(&mut self) -> Triggers {
         // If the hosts have not been worked out since the last change, no reconcile has used the old ones.
-        match self.hosts.take() {
-            Some(_) => self.all(Priority::Hosts),
-            None => Vec::new(),
+        if self.hosts.clear() { self.all(Priority::Hosts) } else { Vec::new() }
+    }
+
+    /// To be called when only a Node's labels change.
+    pub fn labels_changed(&mut self) -> Triggers {
+        self.hosts.clear_selections();
+        let selecting = self.tracked.iter().filter(|(_, tracked)| tracked.has_selector);
+        selecting.map(|(key, _)| (key.clone(), Priority::Hosts)).collect()
+    }
+
+    /// `old` is `None` for a new route, and `new` for one that is gone.
+    pub fn route_changed(&self, old: Option<&Route>, new: Option<&Route>) -> Triggers {
+        // Our own writes to its status must not bring about another reconcile.
+        if let (Some(old), Some(new)) = (old, new)
+            && old.generation == new.generation
+            && old.reported_services().count() <= new.reported_services().count()
+        {
+            return Vec::new();
         }
+        let Some(route) = new.or(old) else { return Vec::new() };
+        let concerned = self.neighbours(&route.id.namespace).filter(|(key, tracked)| {
+            tracked.route.as_ref() == Some(&route.id.name) || route.reported_services().any(|name| name == key.name)
+        });
+        concerned.map(|(key, _)| (key.clone(), Priority::Weights)).collect()
     }
 
     pub fn secret_changed(&self, namespace: &str, name: &str) -> Triggers {
@@ -161,12 +195,8 @@ impl Controller {
             return Some(goal);
         }
         let tracked = self.tracked.get(key).filter(|tracked| tracked.record.is_some())?;
-        let is_deleted = tracked.is_deleted || service.is_some_and(|service| service.deleting);
+        let is_deleted = tracked.is_deleted || service.is_some_and(|service| service.deleting && !service.is_protected);
         Some(if is_deleted { Goal::Delete } else { Goal::ReportOrphan })
-    }
-
-    pub(crate) fn hosts(&mut self, cluster: &dyn Cluster) -> Hosts {
-        self.hosts.get_or_insert_with(|| Hosts::of(&cluster.nodes())).clone()
     }
 
     fn added(&mut self, service: &Service) -> Option<Priority> {
@@ -185,7 +215,11 @@ impl Controller {
     /// Our own writes to the status must not bring about another reconcile, or a failing Service would never rest.
     fn updated(&mut self, old: &Service, new: &Service) -> Option<Priority> {
         let is_erased = old.status.is_erased_in(&new.status);
-        if old.asks_the_same_as(new) && !is_erased {
+        let names_another_uid =
+            new.status.service_uid != old.status.service_uid && new.status.service_uid.as_ref() != Some(&new.id.uid);
+        // A restore can bring back a record that we had removed.
+        let is_marked_again = new.status.record.is_some() && !self.is_tracking(&new.key());
+        if old.asks_the_same_as(new) && !is_erased && !names_another_uid && !is_marked_again {
             return None;
         }
         if goal_of(new, &self.config).is_some() {
@@ -219,6 +253,11 @@ impl Controller {
         self.tracked.range(first..).take_while(move |(key, _)| key.namespace == namespace)
     }
 
+    fn namesakes(&self, service: &Service) -> impl Iterator<Item = &ServiceKey> {
+        let from = self.tracked.range(ServiceKey { uid: String::new(), ..service.key() }..).map(|(key, _)| key);
+        from.take_while(|key| key.namespace == service.id.namespace && key.name == service.id.name)
+    }
+
     fn all(&self, priority: Priority) -> Triggers {
         self.tracked.keys().map(|key| (key.clone(), priority)).collect()
     }
@@ -237,6 +276,12 @@ impl Tracked {
 
 /// What the Service itself says that it needs of us.
 pub(crate) fn goal_of(service: &Service, config: &Config) -> Option<Goal> {
+    let goal = unprotected_goal_of(service, config)?;
+    let may_exist = || service.status.record.as_deref().is_none_or(|text| Record::decode(text).may_exist());
+    Some(if goal == Goal::Delete && service.is_protected && may_exist() { Goal::Ensure } else { goal })
+}
+
+fn unprotected_goal_of(service: &Service, config: &Config) -> Option<Goal> {
     let is_served = service.spec.is_served_by(&config.class);
     if is_served && !service.deleting {
         return Some(Goal::Ensure);

@@ -18,6 +18,8 @@ pub struct LoadBalancer {
     /// Kept as text, because the list of words is not certain.
     pub status: String,
     pub plan: String,
+    /// The Service that it was made for, as `namespace/name`. Empty if the panel does not say.
+    pub owner: String,
     /// An internal load balancer may have its address in the VPC here.
     pub public_ip: Option<IpAddr>,
     /// The NodePort of each TCP port. The panel may leave other ports out, which must not look like drift.
@@ -38,6 +40,8 @@ pub struct Vm {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Write {
     Create {
+        /// The UID that the panel is to know it by.
+        uid: String,
         settings: Arc<Settings>,
         hosts: HostSet,
         /// The ID of a load balancer that the panel has lost.

@@ -15,6 +15,8 @@ use crate::traffic::{Choice, Choices};
 
 /// All that a plan and a status rest on.
 pub(crate) struct Situation<'a> {
+    /// The UID that the panel knows the load balancer by.
+    pub uid: &'a str,
     pub desired: &'a Desired,
     pub settings: &'a DesiredSettings,
     pub hosts: &'a Hosts,
@@ -92,7 +94,7 @@ impl Situation<'_> {
             return None;
         }
         let replaces = self.record.lost.clone().or_else(|| self.record.id.clone());
-        Some(Write::Create { settings, hosts: self.hosts.ids.clone(), replaces })
+        Some(Write::Create { uid: self.uid.to_owned(), settings, hosts: self.hosts.ids.clone(), replaces })
     }
 
     fn address_write(&self) -> Option<Write> {

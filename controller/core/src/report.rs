@@ -12,7 +12,7 @@ use crate::desired::{Addressing, DesiredSplits};
 use crate::panel::{Failure, FailureKind, LoadBalancer, Vm, Write};
 use crate::plan::{Attempts, Situation};
 use crate::service::{Condition, Ingress};
-use crate::split::weights;
+use crate::split::{Child, Target, weights};
 use crate::traffic::{Choices, NO_READY_PODS};
 use crate::{Problem, Record};
 
@@ -72,6 +72,9 @@ impl Report {
         }
         if let Some((write, failure)) = attempts.other_failure() {
             report.load_balancer_ready = failed_write(write, failure, situation);
+        }
+        if let Some(problem) = &desired.protection {
+            report.load_balancer_ready = Condition::not_ready(problem.clone());
         }
         report
     }
@@ -138,6 +141,9 @@ fn failed_write(write: &Write, failure: &Failure, situation: &Situation) -> Cond
 
 fn warnings(situation: &Situation, vm_trouble: Option<VmTrouble>) -> Vec<Problem> {
     let mut warnings = Vec::new();
+    if let Some(problem) = &situation.desired.protection {
+        return vec![problem.clone()];
+    }
     if let Err(problem) = &situation.settings.settings {
         warnings.push(Problem { reason: "SyncLoadBalancerFailed", ..problem.clone() });
     }
@@ -231,15 +237,15 @@ pub(crate) fn pending_split(is_changing: bool) -> Condition {
     }
 }
 
-/// Writes `blue:90,green:10` for the default split, and then `; port 80 path /api blue:0,green:1` for each rule's.
+/// Writes `blue:90,green:10` for the Service-wide split, and then `; port 80 path /api blue:0,green:1` for each other.
 /// Scripts wait for this text, so the children are sorted by name and the weights are as written.
 fn summary(splits: &DesiredSplits, choices: &Choices) -> String {
     let in_force = || splits.wanted.iter().filter(|(target, _)| choices.get(target).is_some_and(|own| !own.is_retired));
-    let default = in_force().find(|(target, _)| target.rule.is_none());
-    let mut parts = Vec::new();
-    for (target, children) in default.into_iter().chain(in_force().filter(|(target, _)| target.rule.is_some())) {
-        let weights = weights(children.iter().map(|child| (&child.service, child.weight)));
-        parts.push(if target.rule.is_some() { format!("{target} {weights}") } else { weights });
+    let is_service_wide = |target: &Target| target.rule.is_none() && !splits.overridden.contains(&target.port);
+    let written = |children: &[Child]| weights(children.iter().map(|child| (&child.service, child.weight)));
+    let mut parts = Vec::from_iter(in_force().find(|(target, _)| is_service_wide(target)).map(|(_, own)| written(own)));
+    for (target, children) in in_force().filter(|(target, _)| !is_service_wide(target)) {
+        parts.push(format!("{target} {}", written(children)));
     }
     if parts.is_empty() { NO_SPLIT.to_owned() } else { parts.join("; ") }
 }

@@ -17,7 +17,9 @@ pub struct Target {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Child {
     pub service: String,
-    pub weight: u16,
+    pub weight: u32,
+    /// The child's port. `None` picks the one that goes with the parent's.
+    pub port: Option<u16>,
 }
 
 /// One child's part in a split, as the panel is sent it.
@@ -68,6 +70,6 @@ impl From<Share> for ShareRow {
 }
 
 /// Writes `blue:90,green:10`. It has no `=`, which `kubectl wait` could not match.
-pub(crate) fn weights<'a>(children: impl IntoIterator<Item = (&'a String, u16)>) -> String {
+pub(crate) fn weights<'a>(children: impl IntoIterator<Item = (&'a String, impl fmt::Display)>) -> String {
     children.into_iter().map(|(name, weight)| format!("{name}:{weight}")).collect::<Vec<_>>().join(",")
 }

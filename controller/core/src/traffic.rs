@@ -58,8 +58,7 @@ pub(crate) type Choices = BTreeMap<Target, Choice>;
 impl<'a> Resolved<'a> {
     pub fn new(desired: &'a DesiredSplits, parent: &'a Service, record: &'a Record, cluster: &dyn Cluster) -> Self {
         let namespace = &parent.id.namespace;
-        // A Service that is being deleted is about to lose its NodePorts.
-        let find = |name: &str| cluster.service(namespace, name).filter(|child| !child.deleting);
+        let find = |name: &str| find_child(namespace, name, cluster);
         let mut goals = BTreeMap::new();
         for target in record.splits.keys() {
             let goal = match &desired.refused {
@@ -187,11 +186,28 @@ pub(crate) fn children(desired: &DesiredSplits, record: &Record) -> BTreeSet<Str
     wanted.chain(applied).cloned().collect()
 }
 
+/// Why a child that names its port could not be sent traffic, whatever its weight.
+pub(crate) fn why_unresolved(child: &Child, parent: &Service, cluster: &dyn Cluster) -> Option<String> {
+    let found = find_child(&parent.id.namespace, &child.service, cluster);
+    resolve(parent.spec.tcp_ports().next()?, child, found.as_deref()).err()
+}
+
+/// A Service that is being deleted is about to lose its NodePorts, unless we hold it.
+fn find_child(namespace: &str, name: &str, cluster: &dyn Cluster) -> Option<Arc<Service>> {
+    cluster
+        .service(namespace, name)
+        .filter(|child| !child.deleting || (child.is_protected && child.status.has_finalizer))
+}
+
 fn resolve_all(port: &Port, children: &[Child], find: impl Fn(&str) -> Option<Arc<Service>>) -> Goal {
+    // A route's weights go up to a million, and a share holds 16 bits.
+    let scale = children.iter().map(|child| child.weight.div_ceil(u16::MAX.into())).max().unwrap_or(1).max(1);
     let (mut shares, mut causes) = (Vec::new(), Vec::new());
     for child in children {
         match resolve(port, child, find(&child.service).as_deref()) {
-            Ok(share) => shares.push(share),
+            Ok(share) => {
+                shares.push(Share { weight: child.weight.div_ceil(scale).try_into().unwrap_or(u16::MAX), ..share });
+            }
             // A drained child must never stand in the way of a rollback.
             Err(_) if child.weight == 0 => {}
             Err(cause) => causes.push(cause),
@@ -203,21 +219,23 @@ fn resolve_all(port: &Port, children: &[Child], find: impl Fn(&str) -> Option<Ar
     }
 }
 
+/// The child's share of this port of the parent, with no weight yet.
 fn resolve(port: &Port, wanted: &Child, child: Option<&Service>) -> Result<Share, String> {
     let name = &wanted.service;
     let child = child.ok_or_else(|| format!("the Service {name} does not exist; create it, or give it weight 0"))?;
-    let counterpart = port.counterpart(&child.spec.ports).ok_or_else(|| {
-        format!("the Service {name} has no port for port {}; give one of its ports the same targetPort", port.port)
-    })?;
+    let counterpart = match wanted.port {
+        Some(number) => {
+            let exact = child.spec.tcp_ports().find(|own| own.port == number);
+            exact.ok_or_else(|| format!("the Service {name} has no TCP port {number}; name one of its ports"))?
+        }
+        None => port.counterpart(&child.spec.ports).ok_or_else(|| {
+            format!("the Service {name} has no port for port {}; give one of its ports the same targetPort", port.port)
+        })?,
+    };
     let node_port = counterpart.node_port.ok_or_else(|| {
         format!("port {} of the Service {name} has no NodePort; make it of type NodePort", counterpart.port)
     })?;
-    Ok(Share {
-        service: name.clone(),
-        weight: wanted.weight,
-        node_port,
-        health_check_port: child.health_check_node_port,
-    })
+    Ok(Share { service: name.clone(), weight: 0, node_port, health_check_port: child.health_check_node_port })
 }
 
 /// The panel may pass weights on as they are, and HAProxy refuses any above 256.

@@ -5,9 +5,10 @@
 
 use std::sync::Arc;
 
-use hypervisor_annotations::{LEGACY_SOURCE_RANGES, Name};
+use hypervisor_annotations::{Annotations, Defaults, Key, LEGACY_SOURCE_RANGES, Name, Prefixes};
 
 use crate::desired::foreign_prefixes;
+use crate::service::SERVICE_UID;
 use crate::{Config, Record, Service};
 
 /// The most keys under our prefixes that are kept although the catalogue lacks them. They are for newer panels.
@@ -17,6 +18,12 @@ pub fn trim(mut service: Service, config: &Config) -> Service {
     if service.spec.annotations.is_empty() {
         return service;
     }
+    let recorded_prefix =
+        service.status.record.as_deref().and_then(|text| Some(Record::decode(text).provenance?.prefix));
+    service.is_protected =
+        [&config.prefixes.panel].into_iter().chain(&recorded_prefix).any(|prefix| is_protected(&service, prefix));
+    take_uid(&mut service, config);
+
     let spec = Arc::make_mut(&mut service.spec);
     if !spec.is_served_by(&config.class) {
         spec.annotations.clear();
@@ -24,7 +31,7 @@ pub fn trim(mut service: Service, config: &Config) -> Service {
     }
     // Settings under a prefix that is not configured are the evidence on which an update is held.
     let mut suspected: Vec<_> = foreign_prefixes(spec, config).map(str::to_owned).collect();
-    suspected.extend(service.status.record.as_deref().and_then(|text| Some(Record::decode(text).provenance?.prefix)));
+    suspected.extend(recorded_prefix);
     let is_known = |bare: &str| {
         Name::parse(bare).is_some_and(|name| name.port.is_none_or(|port| spec.ports.iter().any(|own| own.port == port)))
     };
@@ -41,4 +48,25 @@ pub fn trim(mut service: Service, config: &Config) -> Service {
     });
     service.skipped_annotations = unknown.saturating_sub(MOST_UNKNOWN_KEYS);
     service
+}
+
+fn is_protected(service: &Service, prefix: &str) -> bool {
+    service.spec.annotations.keys().any(|key| key.ends_with(Key::DeletionProtection.name()))
+        && Annotations::read(&service.spec, &Prefixes::new(prefix), &Defaults::default()).protected_by().is_some()
+}
+
+/// Moves `service-uid` out of the annotations, so that our own write of it is no edit. What cannot be a UID stays, to be
+/// warned of.
+fn take_uid(service: &mut Service, config: &Config) {
+    for prefix in [&config.prefixes.own, &config.prefixes.panel] {
+        let key = format!("{prefix}{}", Key::ServiceUid.name());
+        let Some(uid) = service.spec.annotation(&key).map(str::to_ascii_lowercase) else { continue };
+        let is_uid = (1..=64).contains(&uid.len()) && uid.bytes().all(|own| own.is_ascii_alphanumeric() || own == b'-');
+        // We write neither of these, so a user has.
+        service.is_uid_declared |= !is_uid || key != SERVICE_UID;
+        if is_uid {
+            service.status.service_uid = Some(uid);
+            Arc::make_mut(&mut service.spec).annotations.remove(&key);
+        }
+    }
 }

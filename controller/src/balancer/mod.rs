@@ -21,7 +21,7 @@ use tracing::{Instrument, info, info_span, warn};
 
 use self::panel::PanelCalls;
 use self::secrets::Secrets;
-use crate::cluster::{ApiError, Change, Node, Service};
+use crate::cluster::{ApiError, Cache, Change, Node, Object, Route, Service};
 use crate::context::Context;
 use crate::events::{self, Subject};
 use crate::queue::Queue;
@@ -80,9 +80,23 @@ impl Balancers {
 
     pub fn node_changed(&self, change: &Change<Node>) {
         match change {
-            Change::Updated { old, new } if old.provider_id == new.provider_id && old.excluded == new.excluded => {}
+            Change::Updated { old, new } if old.provider_id == new.provider_id && old.excluded == new.excluded => {
+                if old.labels != new.labels {
+                    self.trigger(Controller::labels_changed);
+                }
+            }
             _ => self.trigger(Controller::nodes_changed),
         }
+    }
+
+    pub fn route_changed(&self, change: &Change<Route>) {
+        let (old, new) = match *change {
+            Change::Added(new) => (None, Some(&**new)),
+            Change::Updated { old, new } => (Some(&**old), Some(&**new)),
+            Change::Deleted(old) | Change::Vanished(old) => (Some(&**old), None),
+            Change::Unreadable(_) | Change::Rewound => return,
+        };
+        self.trigger(|controller| controller.route_changed(old, new));
     }
 
     /// Stops trusting every record, because the cluster may have been restored from a backup.
@@ -138,11 +152,16 @@ impl Balancers {
                     }
                     return schedule;
                 }
-                Action::GetService => Reply::Service(self.absorb(context.cluster.find(key).await)),
+                Action::GetService => Reply::Service(absorb(&context.services, context.cluster.find(key).await)),
                 Action::WriteStatus { service, status } => {
                     context.while_leading().await;
                     let written = context.cluster.patch_status(&service.id, &status::patch(&service, &status)).await;
-                    Reply::Status(self.absorb(written.map(Some)))
+                    Reply::Status(absorb(&context.services, written.map(Some)))
+                }
+                Action::WriteRouteStatus { route, parents } => {
+                    context.while_leading().await;
+                    let written = context.cluster.patch_status(&route.id, &status::route_patch(&route, parents)).await;
+                    Reply::RouteStatus(absorb(&context.routes, written.map(Some)))
                 }
                 Action::ReadSecrets(names) => {
                     let (this, namespace) = (Arc::downgrade(self), key.namespace.clone());
@@ -170,22 +189,6 @@ impl Balancers {
                 }
             };
             reconcile.receive(reply, &context.balancing, now());
-        }
-    }
-
-    /// Puts what the API server returned into the cache.
-    fn absorb(&self, reply: Result<Option<Service>, ApiError>) -> Result<(), ApiFailure> {
-        match reply {
-            Ok(Some(service)) => {
-                self.context.services.absorb(service);
-                Ok(())
-            }
-            Err(error) if error.is_conflict() => Err(ApiFailure::Conflict),
-            Err(error) if !error.is_not_found() => {
-                warn!(%error, "cannot write the Service's status");
-                Err(ApiFailure::Other)
-            }
-            _ => Err(ApiFailure::Other),
         }
     }
 
@@ -229,13 +232,34 @@ impl hypervisor_core::Cluster for Context {
         self.services.all()
     }
 
+    fn routes(&self, namespace: &str) -> Vec<Arc<Route>> {
+        self.routes.in_namespace(namespace)
+    }
+
     fn nodes(&self) -> Vec<hypervisor_core::Node> {
         let view = |node: &Arc<Node>| hypervisor_core::Node {
             provider_id: node.provider_id.clone(),
             ready: node.ready,
             excluded: node.excluded,
+            labels: node.labels.clone(),
         };
         self.nodes.all().iter().map(view).collect()
+    }
+}
+
+/// Puts what the API server returned into the cache.
+fn absorb<T: Object>(cache: &Cache<T>, reply: Result<Option<T>, ApiError>) -> Result<(), ApiFailure> {
+    match reply {
+        Ok(Some(object)) => {
+            cache.absorb(object);
+            Ok(())
+        }
+        Err(error) if error.is_conflict() => Err(ApiFailure::Conflict),
+        Err(error) if !error.is_not_found() => {
+            warn!(%error, "cannot write the status");
+            Err(ApiFailure::Other)
+        }
+        _ => Err(ApiFailure::Other),
     }
 }
 

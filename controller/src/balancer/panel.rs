@@ -70,8 +70,8 @@ impl<'a> PanelCalls<'a> {
                     .await
                     .map(nothing);
             }
-            Write::Create { settings, hosts, replaces } => {
-                let body = self.create(settings, hosts, replaces.as_deref());
+            Write::Create { uid, settings, hosts, replaces } => {
+                let body = self.create(uid, settings, hosts, replaces.as_deref());
                 self.take_turn()?.create(&body).await.map(shown).map(Written::LoadBalancer)
             }
             Write::Update(settings) => {
@@ -106,9 +106,9 @@ impl<'a> PanelCalls<'a> {
         })
     }
 
-    fn create(&self, settings: &Settings, hosts: &HostSet, replaces: Option<&str>) -> Create {
+    fn create(&self, uid: &str, settings: &Settings, hosts: &HostSet, replaces: Option<&str>) -> Create {
         Create {
-            service_uid: self.service.uid.clone(),
+            service_uid: uid.to_owned(),
             service_namespace: self.service.namespace.clone(),
             service_name: self.service.name.clone(),
             annotations: self.annotations(settings, replaces),
@@ -163,6 +163,11 @@ fn shown(reply: model::LoadBalancer) -> LoadBalancer {
         public_ip: reply.public_ip.and_then(|ip| ip.parse().ok()),
         ports: reply.ports.iter().filter(is_tcp).map(|port| (port.port, port.target_port)).collect(),
         hosts: host_set(&reply.hosts),
+        owner: if reply.service_name.is_empty() {
+            String::new()
+        } else {
+            format!("{}/{}", reply.service_namespace, reply.service_name)
+        },
         id: reply.id,
         status: reply.status,
         plan: reply.plan_name,

@@ -1,15 +1,15 @@
-//! Makes the patch that gives a Service its finalizer, addresses and conditions.
+//! Makes the patches that give a Service its finalizer, addresses and conditions, and a route its status.
 //!
 //! The status subresource takes metadata too, and its writes do not pass through admission webhooks.
 
 use hypervisor_core::service::{
-    APPLIED, Condition, ConditionStatus, FINALIZER, LOAD_BALANCER_READY, Status, TRAFFIC_SPLIT_READY,
+    APPLIED, Condition, ConditionStatus, FINALIZER, LOAD_BALANCER_READY, SERVICE_UID, Status, TRAFFIC_SPLIT_READY,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::Patch;
 use serde_json::{Value, json};
 
-use crate::cluster::Service;
+use crate::cluster::{Route, Service};
 
 /// It holds only what differs, and fails with a conflict on any other version of the Service.
 pub fn patch(service: &Service, new: &Status) -> Patch<Value> {
@@ -18,6 +18,9 @@ pub fn patch(service: &Service, new: &Status) -> Patch<Value> {
     if new.has_finalizer != old.has_finalizer {
         let field = if new.has_finalizer { "finalizers" } else { "$deleteFromPrimitiveList/finalizers" };
         patch["metadata"][field] = json!([FINALIZER]);
+    }
+    if new.service_uid != old.service_uid {
+        patch["metadata"]["annotations"] = json!({SERVICE_UID: new.service_uid});
     }
     if new.ingress != old.ingress {
         patch["status"]["loadBalancer"] = json!({"ingress": (!new.ingress.is_empty()).then_some(&new.ingress)});
@@ -29,6 +32,16 @@ pub fn patch(service: &Service, new: &Status) -> Patch<Value> {
         patch["status"]["conditions"] = changes.into();
     }
     Patch::Strategic(patch)
+}
+
+/// Other controllers write the same list, so this too fails on any other version.
+pub fn route_patch(route: &Route, mut parents: Vec<Value>) -> Patch<Value> {
+    let conditions = parents.iter_mut().filter_map(|entry| entry.get_mut("conditions")?.as_array_mut()).flatten();
+    for time in conditions.filter_map(|condition| condition.get_mut("lastTransitionTime")).filter(|time| time.is_null())
+    {
+        *time = json!(Time(jiff::Timestamp::now()));
+    }
+    Patch::Merge(json!({"metadata": {"resourceVersion": route.id.resource_version}, "status": {"parents": parents}}))
 }
 
 fn conditions(status: &Status) -> [(&'static str, Option<Condition>); 3] {

@@ -90,6 +90,12 @@ impl<T: Object> Cache<T> {
         self.content.lock().slots.values().map(Slot::newest).collect()
     }
 
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<T>> {
+        let content = self.content.lock();
+        let from = content.slots.range(Name::new(namespace, "")..);
+        from.take_while(|(name, _)| name.namespace == namespace).map(|(_, slot)| slot.newest()).collect()
+    }
+
     /// Whether the object exists, but its newest version cannot be decoded.
     pub fn is_unreadable(&self, namespace: &str, name: &str) -> bool {
         self.content.lock().unreadable.contains_key(&Name::new(namespace, name))
@@ -142,7 +148,13 @@ impl<T: Object> Cache<T> {
                     self.replace(list, listing.rewound, changed);
                 }
             }
-            (Event::Failed(_), _) => *list = None,
+            (Event::Failed(_), _) => {
+                *list = None;
+                // Nothing else is to wait for a CRD that is missing or forbidden.
+                if T::IS_CUSTOM {
+                    self.filled.set(()).ok();
+                }
+            }
             (Event::Apply(object) | Event::InitApply(object), _) => self.put(object, changed),
             (Event::Unreadable(object), None) => self.mark_unreadable(&object, changed),
             (Event::Delete { name, uid }, _) => self.remove(&name, &uid, changed),
@@ -222,9 +234,10 @@ impl<T: Object> Cache<T> {
 }
 
 fn watcher<T: Object>(cluster: &Cluster, scope: &Scope) -> Watcher {
-    Watcher::namespaced::<T::Kind>(cluster.client.clone(), &cluster.watches, &scope.namespace)
+    let watcher = Watcher::namespaced::<T::Kind>(cluster.client.clone(), &cluster.watches, &scope.namespace)
         .fields(scope.fields.clone())
-        .renew_every(cluster.watch_timeout)
+        .renew_every(cluster.watch_timeout);
+    if T::IS_CUSTOM { watcher.may_be_undefined() } else { watcher }
 }
 
 fn report<T: Object>(old: Option<&Arc<T>>, new: Option<&Arc<T>>, changed: impl Fn(Change<T>)) {

@@ -2,6 +2,7 @@
 
 mod cache;
 mod node;
+mod route;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -18,6 +19,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use cache::{Cache, Change, Scope};
+pub use hypervisor_core::route::Route;
 pub use hypervisor_core::service::{Identity, Service};
 pub use node::{Address, Node, SHUTDOWN_TAINT, UNINITIALIZED_TAINT};
 
@@ -31,6 +33,8 @@ const PROBE_LIMIT: Duration = Duration::from_secs(5);
 /// What is kept of one kind of object. It is never sent back whole.
 pub trait Object: DeserializeOwned + Clone + Send + Sync + 'static {
     type Kind: Resource<DynamicType = ()>;
+    /// Whether the kind comes from a CRD, which may be missing.
+    const IS_CUSTOM: bool = false;
 
     fn id(&self) -> &Identity;
 }

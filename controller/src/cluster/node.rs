@@ -1,5 +1,8 @@
 //! What the controller keeps of a Node.
 
+use std::collections::BTreeMap;
+
+use hypervisor_core::Labels;
 use k8s_openapi::api::core::v1 as core;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -25,6 +28,7 @@ pub struct Node {
     /// The label that names its instance.
     pub instance_label: Option<String>,
     pub cloud_labels: CloudLabels,
+    pub labels: Labels,
 }
 
 /// The labels that a cloud controller sets, under their stable names.
@@ -71,18 +75,25 @@ impl From<Wire> for Node {
     fn from(Wire { metadata, spec, status }: Wire) -> Self {
         let is_false = |value: &str| matches!(value, "false" | "False" | "FALSE" | "f" | "F" | "0");
         let Metadata { name, uid, resource_version, deletion_timestamp, labels, annotations } = metadata;
+        let label = |key: &str| labels.get(key).cloned();
         Self {
             id: Identity { namespace: String::new(), name, uid, resource_version },
             provider_id: Some(spec.provider_id).filter(|id| !id.is_empty()),
-            excluded: labels.exclude.is_some_and(|value| !is_false(&value))
+            excluded: label("node.kubernetes.io/exclude-from-external-load-balancers")
+                .is_some_and(|value| !is_false(&value))
                 || deletion_timestamp.is_some()
                 || spec.taints.iter().any(|taint| taint.key == AUTOSCALER_TAINT),
             taints: spec.taints,
             addresses: status.addresses,
             ready: status.conditions.iter().any(|condition| condition.kind == "Ready" && condition.status == "True"),
             provided_ip: annotations.provided_ip.filter(|ip| !ip.is_empty()),
-            instance_label: labels.instance.filter(|name| !name.is_empty()),
-            cloud_labels: CloudLabels { instance_type: labels.instance_type, region: labels.region, zone: labels.zone },
+            instance_label: label("hypervisor.io/instance").filter(|name| !name.is_empty()),
+            cloud_labels: CloudLabels {
+                instance_type: label("node.kubernetes.io/instance-type"),
+                region: label("topology.kubernetes.io/region"),
+                zone: label("topology.kubernetes.io/zone"),
+            },
+            labels: Labels::new(labels.iter().map(|(key, value)| (key.as_str(), value.as_str()))),
         }
     }
 }
@@ -103,22 +114,8 @@ struct Metadata {
     uid: String,
     resource_version: String,
     deletion_timestamp: Option<IgnoredAny>,
-    labels: Labels,
+    labels: BTreeMap<String, String>,
     annotations: Annotations,
-}
-
-#[derive(Default, Deserialize)]
-struct Labels {
-    #[serde(rename = "node.kubernetes.io/exclude-from-external-load-balancers")]
-    exclude: Option<String>,
-    #[serde(rename = "hypervisor.io/instance")]
-    instance: Option<String>,
-    #[serde(rename = "node.kubernetes.io/instance-type")]
-    instance_type: Option<String>,
-    #[serde(rename = "topology.kubernetes.io/region")]
-    region: Option<String>,
-    #[serde(rename = "topology.kubernetes.io/zone")]
-    zone: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -139,6 +139,10 @@ impl Report {
         needed.extend(
             flags.tls_secrets_namespace.iter().map(|namespace| ("", "secrets", "list watch", namespace.as_str())),
         );
+        if flags.http_routes {
+            needed.push(("gateway.networking.k8s.io", "httproutes", "list watch", ""));
+            needed.push(("gateway.networking.k8s.io", "httproutes/status", "patch", ""));
+        }
         if flags.election.enabled {
             needed.push(("coordination.k8s.io", "leases", "get create update", &flags.election.lease_namespace));
         }
@@ -238,7 +242,7 @@ impl Report {
             if let Some(problem) = unconfigured_prefix(&service, config) {
                 self.add(Grade::Fail, &subject, problem);
             }
-            match api.load_balancer(&service.id.uid).await {
+            match api.load_balancer(&service.panel_uid()).await {
                 Ok(LoadBalancer { status, .. }) if !STATUSES.contains(&status.to_ascii_lowercase().as_str()) => {
                     self.add(
                         Grade::Warn,

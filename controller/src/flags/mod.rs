@@ -49,6 +49,11 @@ pub struct Flags {
     #[arg(long, value_name = "NAMESPACE", value_delimiter = ',')]
     pub tls_secrets_namespace: Vec<String>,
 
+    /// Allow `http-route`, which needs the rights to watch HTTPRoutes and to write their status
+    #[arg(long, action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(value_name = "BOOL", default_value = "false", default_missing_value = "true", value_parser = switch)]
+    pub http_routes: bool,
+
     /// Print what would change and exit. Writes nothing and takes no Lease
     #[arg(long, action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
     #[arg(value_name = "BOOL", default_value = "false", default_missing_value = "true", value_parser = switch)]

@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use hypervisor_core::service::{Identity, Status};
+use hypervisor_core::route::Route;
+use hypervisor_core::service::{Identity, SERVICE_UID, Status};
 use hypervisor_core::{Node, Service};
 
-use crate::manifest::{Kind, Manifest, NAMESPACE};
+use serde_json::{Value, json};
+
+use crate::manifest::{Kind, Manifest, NAMESPACE, ROUTE, Weights};
 
 /// One version of a Service.
 #[derive(Clone)]
@@ -36,6 +39,21 @@ pub struct Data {
     /// The Services that have a ready pod.
     pub ready: BTreeSet<&'static str>,
     pub secret: Secret,
+    pub route: Option<RouteObject>,
+}
+
+/// One version of the HTTPRoute.
+#[derive(Clone)]
+pub struct RouteObject {
+    pub version: u64,
+    pub weights: Weights,
+    pub route: Arc<Route>,
+}
+
+impl Data {
+    pub fn empty() -> Self {
+        Self { services: [].into(), nodes: [].into(), ready: [].into(), secret: Secret::Missing, route: None }
+    }
 }
 
 pub struct Api {
@@ -53,13 +71,12 @@ pub enum Change {
     Deleted(&'static str),
     Nodes(Vec<Node>),
     Secret(Secret),
+    Route(Option<RouteObject>),
 }
 
 impl Api {
     pub fn new() -> Self {
-        let data =
-            Data { services: BTreeMap::new(), nodes: BTreeMap::new(), ready: BTreeSet::new(), secret: Secret::Missing };
-        Self { data, snapshot: None, changes: Vec::new(), counter: 0, last_node_port: 30_000 }
+        Self { data: Data::empty(), snapshot: None, changes: Vec::new(), counter: 0, last_node_port: 30_000 }
     }
 
     /// Creates the Service, or gives it another spec.
@@ -74,7 +91,13 @@ impl Api {
             let uid = format!("{name}-{}", self.counter);
             service.id = Identity { namespace: NAMESPACE.into(), name: name.into(), uid, ..Identity::default() };
         }
-        service.spec = Arc::new(manifest.render(name));
+        let mut spec = manifest.render(name);
+        // An apply leaves alone an annotation that the manifest does not have.
+        if let Some(uid) = service.spec.annotations.get(SERVICE_UID) {
+            spec.annotations.entry(SERVICE_UID.into()).or_insert_with(|| uid.clone());
+        }
+        service.spec = Arc::new(spec);
+        service.is_uid_declared = manifest.keys.contains_key("service-uid");
         service.health_check_node_port = manifest.health_check_port();
         if !matches!(manifest.kind, Kind::LoadBalancer { .. }) {
             service.status.ingress.clear();
@@ -95,8 +118,12 @@ impl Api {
     }
 
     /// Returns the Service as it is afterwards, even if that write has let its deletion finish.
-    pub fn write_status(&mut self, name: &'static str, mut object: Object, status: Status) -> Object {
-        Arc::make_mut(&mut object.service).status = status;
+    pub fn write_status(&mut self, name: &'static str, mut object: Object, mut status: Status) -> Object {
+        let service = Arc::make_mut(&mut object.service);
+        if let Some(uid) = status.service_uid.take().filter(|_| !service.is_uid_declared) {
+            Arc::make_mut(&mut service.spec).annotations.insert(SERVICE_UID.into(), uid);
+        }
+        service.status = status;
         object.ports_at_status = object.manifest.ports.keys().copied().collect();
         self.store(name, object)
     }
@@ -113,6 +140,49 @@ impl Api {
             self.changes.push(Change::Put(name, object.clone()));
         }
         object
+    }
+
+    /// Writes the route as a rollout tool does, or deletes it.
+    pub fn set_route(&mut self, weights: Option<Weights>) {
+        let old = self.data.route.take();
+        if let Some(weights) = weights {
+            let backends: Vec<_> =
+                weights.iter().map(|(name, weight)| json!({"name": name, "port": 80, "weight": weight})).collect();
+            let mut route = Route::from(json!({
+                "metadata": {"namespace": NAMESPACE, "name": ROUTE, "uid": self.counter.to_string(), "generation": self.counter + 1},
+                "spec": {"parentRefs": [{"group": "", "kind": "Service", "name": "web"}], "rules": [{"backendRefs": backends}]},
+                "status": {"parents": [{"controllerName": "example.com/mesh"}]},
+            }));
+            if let Some(old) = old {
+                route.id.clone_from(&old.route.id);
+                route.statuses.clone_from(&old.route.statuses);
+            }
+            self.data.route = Some(RouteObject { version: 0, weights, route: Arc::new(route) });
+        }
+        self.update_route(|_| {});
+    }
+
+    /// Fails on any other version of the route.
+    pub fn write_route_status(&mut self, read: &Route, mut parents: Vec<Value>) -> Option<RouteObject> {
+        self.data.route.as_ref().filter(|own| own.route.id == read.id)?;
+        for condition in parents.iter_mut().filter_map(|entry| entry.get_mut("conditions")?.as_array_mut()).flatten() {
+            if condition["lastTransitionTime"].is_null() {
+                condition["lastTransitionTime"] = self.counter.into();
+            }
+        }
+        self.update_route(|route| route.statuses = parents);
+        self.data.route.clone()
+    }
+
+    pub fn update_route(&mut self, change: impl FnOnce(&mut Route)) {
+        self.counter += 1;
+        if let Some(object) = &mut self.data.route {
+            object.version = self.counter;
+            let route = Arc::make_mut(&mut object.route);
+            route.id.resource_version = self.counter.to_string();
+            change(route);
+        }
+        self.changes.push(Change::Route(self.data.route.clone()));
     }
 
     pub fn nodes(&self) -> Vec<Node> {

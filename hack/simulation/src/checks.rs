@@ -6,11 +6,11 @@ use hypervisor_core::panel::Write;
 use hypervisor_core::queue::{Requeue, Schedule};
 use hypervisor_core::service::{Condition, Ingress, Status};
 use hypervisor_core::split::{Share, Target};
-use hypervisor_core::{Node, Notice, Record, ServiceKey};
+use hypervisor_core::{Labels, Node, Notice, Record, ServiceKey};
 
-use crate::api::{Object, Secret};
+use crate::api::{Object, RouteObject, Secret};
 use crate::event::Event;
-use crate::manifest::{Kind, Manifest};
+use crate::manifest::{Kind, Manifest, Weights};
 use crate::panel::{Balancer, Request};
 use crate::replica::{Flags, RESYNC_PERIOD};
 use crate::world::World;
@@ -33,6 +33,10 @@ pub struct Ledger {
     pub unanswered: BTreeSet<String>,
     /// Its marks were taken away, so only this process, if any, could know of its load balancer.
     pub known_only_to: BTreeMap<String, Option<u32>>,
+    /// The UID that the panel knows, for each Service that has taken a load balancer over.
+    pub taken_over: BTreeMap<String, String>,
+    /// Every split that the route has asked for.
+    pub route_weights: BTreeSet<Weights>,
     /// Somebody has been told that its load balancer may be left over.
     reported: BTreeSet<String>,
     /// Every split that it has asked for, as the names and weights of the children.
@@ -48,6 +52,8 @@ impl Ledger {
             lost_record: BTreeSet::new(),
             unanswered: BTreeSet::new(),
             known_only_to: BTreeMap::new(),
+            taken_over: BTreeMap::new(),
+            route_weights: BTreeSet::new(),
             reported: BTreeSet::new(),
             splits_asked: BTreeMap::new(),
         }
@@ -55,6 +61,37 @@ impl Ledger {
 }
 
 impl World {
+    /// The load balancer of the Service with this UID.
+    pub(crate) fn balancer_of(&self, uid: &str) -> Option<&Balancer> {
+        let taken_over = self.ledger.taken_over.get(uid).and_then(|old| self.panel.of(old));
+        let by_record = self.api.by_uid(uid).filter(|_| taken_over.is_some()).map(|own| own.service.panel_uid());
+        if by_record.as_deref() == Some(uid) {
+            self.panel.of(uid).or(taken_over)
+        } else {
+            taken_over.or_else(|| self.panel.of(uid))
+        }
+    }
+
+    /// The route is `Programmed` only with its weights in the panel, and other controllers' entries stay.
+    pub(crate) fn check_route(&mut self) {
+        let Some(RouteObject { route, weights, .. }) = &self.api.data.route else { return };
+        let mut conditions = route.statuses.iter().filter_map(|entry| entry["conditions"].as_array()).flatten();
+        let is_programmed = conditions.any(|own| {
+            own["type"] == "Programmed" && own["status"] == "True" && own["observedGeneration"] == route.generation
+        });
+        let uid = self.uid_of("web").filter(|uid| {
+            ![&self.ledger.tampered, &self.ledger.unanswered, &self.ledger.asked_to_delete]
+                .iter()
+                .any(|set| set.contains(uid))
+        });
+        let split = |uid: &String| self.balancer_of(uid)?.splits.get(&target(80, None));
+        if is_programmed && uid.is_some_and(|uid| split(&uid).is_none_or(|(shares, _)| !divides_as(shares, weights))) {
+            self.fail("the route is said to be programmed, and the panel lacks its weights".into());
+        } else if route.statuses.iter().all(|entry| entry["controllerName"] != "example.com/mesh") {
+            self.fail("another controller's entry has left the route".into());
+        }
+    }
+
     pub(crate) fn take_notice(&mut self, key: &ServiceKey, notice: Notice) {
         let tells_of_leak = match &notice {
             Notice::Warning(problem) => problem.reason == "LoadBalancerNotFound",
@@ -62,6 +99,7 @@ impl World {
         };
         if tells_of_leak {
             self.ledger.reported.insert(key.uid.clone());
+            self.ledger.reported.extend(self.ledger.taken_over.get(&key.uid).cloned());
         }
         if matches!(notice, Notice::DriftRepaired(_))
             && !self.ledger.tampered.contains(&key.uid)
@@ -74,6 +112,11 @@ impl World {
 
     /// A split goes out whole, never with withdrawn weights, and never on to a NodePort that its child has lost.
     pub(crate) fn check_write(&mut self, key: &ServiceKey, write: &Write) {
+        let known = self.leader.as_ref().and_then(|leader| leader.cache.newest.get(key.name.as_str()));
+        let is_protected = known.is_some_and(|own| own.service.id.uid == key.uid && own.manifest.is_protected());
+        if is_protected && *write == Write::Delete {
+            return self.fail(format!("{} is protected, and is sent a delete", key.uid));
+        }
         let (target, shares) = match write {
             Write::Split { target, shares } => (target, shares.as_slice()),
             Write::ClearUnlisted(target) => (target, &[][..]),
@@ -91,10 +134,12 @@ impl World {
                 [80, 443].iter().any(|port| child.manifest.node_port_of(*port) == Some(share.node_port))
             })
         };
-        let asked = parent.manifest.weights_at(target.port, target.rule.as_ref().map(|(_, path)| path.as_str()));
+        let route = leader.cache.route.as_ref().filter(|_| key.name == "web").map(|own| &own.weights);
+        let asked = parent.manifest.weights_at(target.port, target.rule.as_ref().map(|(_, path)| path.as_str()), route);
         let unready = leader.workers.get(key).map(|worker| &worker.unready);
         let is_unready = |name: &str| unready.is_some_and(|unready| unready.contains(name));
         let may_keep_the_last = leader.flags.prefix != self.panel.assumptions.prefix
+            || !parent.service.spec.is_served_by(leader.flags.class)
             || match asked {
                 None => true,
                 Some([]) => is_unready(&key.name) || !has_target(&parent.manifest, target),
@@ -104,9 +149,11 @@ impl World {
                         || weighted().all(|(name, _)| is_unready(name))
                 }
             };
-        let is_closed = self.panel.of(&key.uid).is_none_or(|balancer| !balancer.has(target));
+        let is_closed = self.balancer_of(&key.uid).is_none_or(|balancer| !balancer.has(target));
         let earlier = self.ledger.splits_asked.get(&key.uid);
-        let is_earlier = || earlier.into_iter().flatten().any(|earlier| is_part_of(shares, earlier));
+        let is_earlier = || {
+            earlier.into_iter().flatten().chain(&self.ledger.route_weights).any(|earlier| is_part_of(shares, earlier))
+        };
 
         let violation = if !shares.iter().all(holds) {
             "to a NodePort that its child has lost"
@@ -127,9 +174,13 @@ impl World {
     /// No load balancer is deleted unless a user asked, none is doubled, and a wrong flag clears no setting.
     pub(crate) fn check_landed(&mut self, request: &Request, before: Option<&Balancer>) {
         let uid = &request.uid;
-        let after = self.panel.of(uid);
+        let after = self.balancer_of(uid);
         let allows_all = |own: &Balancer| own.keys.get("source-ranges").is_none_or(|ranges| ranges == "0.0.0.0/0");
+        let touched = self.panel.balancers.iter().find(|own| own.id == request.id);
         let violation = match (before, after) {
+            _ if touched.is_some_and(|own| own.name != request.name) => {
+                "has written to another Service's load balancer"
+            }
             _ if self.panel.balancers.iter().filter(|own| own.uid == *uid).count() > 1 => "has two load balancers",
             (Some(_), None) if !self.ledger.asked_to_delete.contains(uid) => "lost its load balancer, and nobody asked",
             _ if self.ledger.tampered.contains(uid) => return,
@@ -154,14 +205,31 @@ impl World {
     pub(crate) fn check_status(&mut self, old: &Object, new: &Status) {
         let uid = &old.service.id.uid;
         let asked = self.ledger.splits_asked.entry(uid.clone()).or_default();
-        asked.extend(old.manifest.split.iter().chain(old.manifest.rules.iter().flatten().map(|(_, own)| own)).cloned());
+        asked.extend(old.manifest.splits().cloned());
+        if let Some(taken) =
+            new.record.as_deref().filter(|own| own.contains("panelUid")).and_then(|own| Record::decode(own).panel_uid)
+        {
+            let has_another_owner = self
+                .api
+                .data
+                .services
+                .values()
+                .any(|own| own.service.id.uid != *uid && own.service.panel_uid() == taken);
+            if has_another_owner || self.panel.of(&taken).is_some_and(|own| own.name != old.service.id.name) {
+                return self.fail(format!("{uid} takes over the load balancer of {taken}, which is another's"));
+            }
+            if self.ledger.asked_to_delete.contains(&taken) {
+                self.ledger.asked_to_delete.insert(uid.clone());
+            }
+            self.ledger.taken_over.insert(uid.clone(), taken);
+        }
         if self.ledger.asked_to_delete.contains(uid) {
             return;
         }
         let publishes =
             |status: &Status, balancer: &Balancer| status.ingress.contains(&Ingress::proxy(balancer.address));
         let loses_address =
-            self.panel.of(uid).is_some_and(|own| publishes(&old.service.status, own) && !publishes(new, own))
+            self.balancer_of(uid).is_some_and(|own| publishes(&old.service.status, own) && !publishes(new, own))
                 && old.manifest.get("hostname").is_none();
         if loses_address || (new.ingress.is_empty() && !old.service.status.ingress.is_empty()) {
             self.fail(format!("{uid} has its address withdrawn"));
@@ -199,7 +267,7 @@ impl World {
 
     fn false_claim(&self, object: &Object) -> Option<String> {
         let status = &object.service.status;
-        let balancer = self.panel.of(&object.service.id.uid);
+        let balancer = self.balancer_of(&object.service.id.uid);
         if is_true(status.load_balancer_ready.as_ref()) && balancer.is_none_or(|own| self.now < own.serves_from) {
             return Some("is said to be ready, and has no load balancer that serves".into());
         }
@@ -236,9 +304,8 @@ impl World {
     /// How the panel differs from what a Service asks for, apart from its splits.
     fn difference(&self, object: &Object, nodes: &[Node]) -> Option<String> {
         let (manifest, uid) = (&object.manifest, &object.service.id.uid);
-        let Some(balancer) = self.panel.of(uid) else { return Some("no load balancer".into()) };
-        let hosts: BTreeSet<_> =
-            nodes.iter().filter(|node| !node.excluded).filter_map(|node| node.provider_id.clone()).collect();
+        let Some(balancer) = self.balancer_of(uid) else { return Some("no load balancer".into()) };
+        let hosts: BTreeSet<_> = selected(nodes, manifest).filter_map(|node| node.provider_id.clone()).collect();
         if hosts != *balancer.hosts {
             return Some(format!("the hosts {:?}", balancer.hosts));
         }
@@ -326,7 +393,12 @@ impl World {
 
     fn is_leaked(&self, balancer: &Balancer) -> bool {
         let uid = &balancer.uid;
-        let has_owner = self.api.by_uid(uid).is_some_and(|owner| owner.service.status.record.is_some());
+        let has_owner = self
+            .api
+            .data
+            .services
+            .values()
+            .any(|own| own.service.status.record.is_some() && own.service.panel_uid() == *uid);
         let pid = self.leader.as_ref().map(|leader| leader.pid);
         let was_unknowable = self.ledger.known_only_to.get(uid).is_some_and(|knower| *knower != pid);
         !has_owner && !self.ledger.reported.contains(uid) && !was_unknowable
@@ -335,6 +407,9 @@ impl World {
     fn unconverged(&self, object: &Object) -> Option<String> {
         let (manifest, status) = (&object.manifest, &object.service.status);
         let has_witness = self.api.data.nodes.values().any(|node| node.provider_id.is_some());
+        if manifest.is_protected() && (object.service.deleting || !object.service.spec.is_served_by(self.flags.class)) {
+            return self.unconverged_while_protected(object);
+        }
         let Kind::LoadBalancer { class } = manifest.kind else {
             return (*status != Status::default() && has_witness && !self.is_pool_or_peer_stuck())
                 .then(|| "our marks".into());
@@ -345,7 +420,7 @@ impl World {
         if class.is_some_and(|class| class != self.flags.class) || manifest.get("paused").is_some() {
             return None;
         }
-        let balancer = self.panel.of(&object.service.id.uid);
+        let balancer = self.balancer_of(&object.service.id.uid);
         let lost_port =
             balancer.iter().flat_map(|own| own.splits.values()).flat_map(|(shares, _)| shares).find(|share| {
                 let child = self.api.data.services.get(share.service.as_str());
@@ -363,7 +438,7 @@ impl World {
         }
 
         let has_sound_splits = self.has_sound_splits(object);
-        let has_hosts = self.api.data.nodes.values().any(|node| node.provider_id.is_some() && !node.excluded);
+        let has_hosts = selected(&self.api.nodes(), manifest).any(|node| node.provider_id.is_some());
         let has_certificate = !manifest.uses_secret() || matches!(self.api.data.secret, Secret::Valid(_));
         let is_sound = has_hosts && has_certificate && manifest.get("plan") == Some("std-1g");
         if is_true(status.load_balancer_ready.as_ref()) {
@@ -380,7 +455,7 @@ impl World {
         let paths = balancer.paths.iter().filter(|_| manifest.rules.is_some()).map(|path| (80, Some(*path)));
         for (port, path) in manifest.ports.keys().map(|port| (*port, None)).chain(paths) {
             let shares = balancer.splits.get(&target(port, path)).map_or(&[][..], |(shares, _)| shares);
-            if !divides_as(shares, manifest.weights_at(port, path)?) {
+            if !divides_as(shares, manifest.weights_at(port, path, self.route_of(object))?) {
                 return Some(format!("{shares:?} on port {port} {path:?}"));
             }
         }
@@ -388,12 +463,29 @@ impl World {
             .then(|| format!("{:?}", status.traffic_split_ready))
     }
 
+    /// No traffic goes to a NodePort that a protected Service has lost.
+    fn unconverged_while_protected(&self, object: &Object) -> Option<String> {
+        let is_looked_after = object.service.status.record.is_some() && object.manifest.get("paused").is_none();
+        let balancer = self
+            .balancer_of(&object.service.id.uid)
+            .filter(|_| is_looked_after && !object.manifest.is_load_balancer())?;
+        let is_held =
+            |node_port: &u16| [80, 443].iter().any(|port| object.manifest.node_port_of(*port) == Some(*node_port));
+        (!balancer.hosts.is_empty() && !balancer.ports.values().all(is_held))
+            .then(|| "traffic to lost NodePorts".into())
+    }
+
+    /// What the route asks of this Service.
+    fn route_of(&self, object: &Object) -> Option<&Weights> {
+        self.api.data.route.as_ref().filter(|_| object.service.id.name == "web").map(|own| &own.weights)
+    }
+
     /// Whether another Service, which should have a load balancer and cannot get one, keeps every 404 in doubt.
     fn is_pool_or_peer_stuck(&self) -> bool {
         self.api.data.services.values().any(|object| {
             let is_unknown =
                 object.service.status.load_balancer_ready.as_ref().is_some_and(|own| own.status.as_str() == "Unknown");
-            is_unknown && self.panel.of(&object.service.id.uid).is_none()
+            is_unknown && self.balancer_of(&object.service.id.uid).is_none()
         })
     }
 
@@ -404,15 +496,21 @@ impl World {
             let child = self.api.data.services.get(name).filter(|child| !child.service.deleting);
             child.is_some_and(|child| child.manifest.node_port_of(80).is_some()) && self.api.data.ready.contains(name)
         };
-        let rules = manifest.rules.iter().flatten().map(|(_, weights)| weights);
-        let mut weighted = manifest.split.iter().chain(rules).flatten().filter(|(_, weight)| *weight > 0).peekable();
+        let route = manifest.get("http-route").and(self.route_of(object));
+        let mut weighted = manifest.splits().chain(route).flatten().filter(|(_, weight)| *weight > 0).peekable();
         let is_possible = !(assumptions.is_old && weighted.peek().is_some())
             && (assumptions.clears_rule_splits || manifest.rules.is_none());
         is_possible
             && manifest.get("traffic-split").is_none()
+            && manifest.get("http-route").is_some() == route.is_some()
             && can_serve(&object.service.id.name)
             && weighted.all(|(name, _)| can_serve(name))
     }
+}
+
+fn selected<'a>(nodes: &'a [Node], manifest: &Manifest) -> impl Iterator<Item = &'a Node> {
+    let unlabelled = manifest.get("node-selector").map(|_| Labels::new([("pool-size", "2")]));
+    nodes.iter().filter(move |node| !node.excluded && unlabelled.as_ref() != Some(&node.labels))
 }
 
 fn is_true(condition: Option<&Condition>) -> bool {
@@ -447,6 +545,10 @@ fn claims<'a>(message: &'a str, ports: &[u16]) -> Vec<(Target, Vec<(&'a str, u16
     };
     let default = message.split("; ").find(|part| !part.starts_with("port ")).map(weights).unwrap_or_default();
     let mut claims: Vec<_> = ports.iter().map(|port| (target(*port, None), default.clone())).collect();
+    if let Some(own) = message.split("; ").find_map(|part| part.strip_prefix("port 443 ")) {
+        claims.retain(|(target, _)| target.port != 443);
+        claims.push((target(443, None), weights(own)));
+    }
     for rule in message.split("; ").filter_map(|part| part.strip_prefix("port 80 path ")?.split_once(' ')) {
         claims.push((target(80, Some(rule.0)), weights(rule.1)));
     }

@@ -1,11 +1,13 @@
 //! What users, operators and bad luck do to the world.
 
-use hypervisor_core::service::Status;
-use hypervisor_core::{HostSet, Node, PROVIDER_ID_PREFIX};
+use std::sync::Arc;
 
-use crate::api::{Change, Data, Secret};
-use crate::manifest::{Edit, Manifest};
-use crate::replica::{Flags, PANEL_TIMEOUT};
+use hypervisor_core::service::{SERVICE_UID, Status};
+use hypervisor_core::{HostSet, Labels, Node, PROVIDER_ID_PREFIX};
+
+use crate::api::{Change, Data, Object, Secret};
+use crate::manifest::{Edit, Kind, Manifest, Weights};
+use crate::replica::{CLASS, Flags, PANEL_TIMEOUT};
 use crate::world::{Task, World};
 use crate::{Millis, SECOND};
 
@@ -19,6 +21,12 @@ pub enum Event {
     Create(&'static str, Manifest),
     Edit(&'static str, Edit),
     Delete(&'static str),
+    /// The Service is lost with no trace, and is made again under this name from a backup, with a new UID.
+    Recreate(&'static str),
+    /// The second is made from a backup of the first.
+    Copy(&'static str, &'static str),
+    /// `None` deletes the HTTPRoute.
+    Route(Option<Weights>),
     StripFinalizer(&'static str),
     WipeConditions(&'static str),
     Node(u8, NodeState),
@@ -56,6 +64,8 @@ pub enum Event {
 pub enum NodeState {
     Ready,
     NotReady,
+    /// It is ready, and has the label `pool=edge`.
+    Labelled,
     Excluded,
     NoProviderId,
     Gone,
@@ -122,8 +132,20 @@ impl World {
             Event::Create(..) => {}
             Event::Edit(name, edit) => self.edit(name, edit),
             Event::Delete(name) => {
-                self.ledger.asked_to_delete.extend(self.uid_of(name));
+                self.note_request(name, |_, manifest| !manifest.is_protected());
                 self.api.update(name, |service| service.deleting = true);
+            }
+            Event::Recreate(name) => self.recreate(name),
+            Event::Copy(from, to) => {
+                if let Some(backup) =
+                    self.api.data.services.get(from).filter(|_| !self.api.data.services.contains_key(to))
+                {
+                    self.create_from(to, &backup.clone());
+                }
+            }
+            Event::Route(weights) => {
+                self.ledger.route_weights.extend(weights.clone());
+                self.api.set_route(weights);
             }
             Event::StripFinalizer(name) => {
                 self.unmark(name);
@@ -183,10 +205,41 @@ impl World {
     fn edit(&mut self, name: &'static str, edit: Edit) {
         let Some(old) = self.api.data.services.get(name) else { return };
         let manifest = Manifest::clone(&old.manifest).with(edit);
-        if !manifest.is_load_balancer() {
-            self.ledger.asked_to_delete.insert(old.service.id.uid.clone());
-        }
         self.api.apply(name, manifest);
+        self.note_request(name, |is_deleting, manifest| {
+            let is_anothers = matches!(manifest.kind, Kind::LoadBalancer { class: Some(class) } if class != CLASS);
+            (is_deleting || is_anothers || !manifest.is_load_balancer()) && !manifest.is_protected()
+        });
+    }
+
+    /// Notes that a user has asked for the load balancer's deletion, if `asks` says so.
+    fn note_request(&mut self, name: &str, asks: impl Fn(bool, &Manifest) -> bool) {
+        if let Some(object) = self.api.data.services.get(name).filter(|own| asks(own.service.deleting, &own.manifest)) {
+            self.ledger.asked_to_delete.insert(object.service.id.uid.clone());
+        }
+    }
+
+    fn recreate(&mut self, name: &'static str) {
+        let Some(backup) = self.api.data.services.get(name).cloned() else { return };
+        self.unmark(name);
+        self.lose_records(vec![backup.service.id.uid.clone()]);
+        self.api.data.services.remove(name);
+        self.create_from(name, &backup);
+        self.lose_records(self.uid_of(name).into_iter().collect());
+        // No watch shows the loss.
+        self.api.changes.clear();
+        if self.leader.as_ref().is_some_and(|leader| leader.is_cut_off) || self.is_out(Outage::ApiServer) {
+            self.crash();
+        }
+        self.relist();
+    }
+
+    /// A backup has the annotations, and no status.
+    fn create_from(&mut self, name: &'static str, backup: &Object) {
+        self.api.apply(name, Manifest::clone(&backup.manifest).with(Edit::NewNodePorts));
+        self.api.changes.pop();
+        let uid = backup.service.spec.annotations.get(SERVICE_UID).map(|uid| (SERVICE_UID.to_owned(), uid.clone()));
+        self.api.update(name, |service| Arc::make_mut(&mut service.spec).annotations.extend(uid));
     }
 
     fn set_node(&mut self, number: u8, state: NodeState) {
@@ -194,6 +247,9 @@ impl World {
             provider_id: (state != NodeState::NoProviderId).then(|| format!("{PROVIDER_ID_PREFIX}{number}")),
             ready: state != NodeState::NotReady,
             excluded: state == NodeState::Excluded,
+            labels: Labels::new(
+                [("pool-size", "2")].into_iter().chain((state == NodeState::Labelled).then_some(("pool", "edge"))),
+            ),
         };
         match state {
             NodeState::Gone => self.api.data.nodes.remove(&number),
@@ -205,6 +261,7 @@ impl World {
     /// Somebody takes our marks off a Service, so only a process that has seen them can know of its load balancer.
     fn unmark(&mut self, name: &str) {
         if let Some(uid) = self.uid_of(name) {
+            let uid = self.ledger.taken_over.get(&uid).unwrap_or(&uid).clone();
             self.ledger.known_only_to.entry(uid).or_insert(self.leader.as_ref().map(|leader| leader.pid));
         }
     }
@@ -219,9 +276,8 @@ impl World {
     fn empty_api(&mut self, time: Millis) {
         self.start_outage(Outage::ApiServer, time);
         self.later(time, Task::Relist);
-        let nothing = Data { services: [].into(), nodes: [].into(), ready: [].into(), secret: Secret::Missing };
         if let Some(leader) = self.leader.as_mut().filter(|leader| !leader.is_cut_off) {
-            leader.list(&nothing);
+            leader.list(&Data::empty());
             self.rewind();
         }
     }
@@ -235,7 +291,8 @@ impl World {
             return;
         }
         self.land_all();
-        let uids: Vec<_> = self.panel.balancers.iter().map(|balancer| balancer.uid.clone()).collect();
+        let mut uids: Vec<_> = self.panel.balancers.iter().map(|balancer| balancer.uid.clone()).collect();
+        uids.extend(self.ledger.taken_over.keys().cloned());
         self.lose_records(uids.clone());
         self.ledger.tampered.extend(snapshot.services.values().map(|object| object.service.id.uid.clone()));
         self.api.data = snapshot;
@@ -276,7 +333,10 @@ impl World {
 
     fn tamper(&mut self, name: &str, tampering: Tampering) {
         let Some(uid) = self.uid_of(name) else { return };
-        let Some(index) = self.panel.balancers.iter().position(|balancer| balancer.uid == uid) else { return };
+        let id = self.balancer_of(&uid).map(|own| own.id.clone());
+        let Some(index) = self.panel.balancers.iter().position(|balancer| Some(&balancer.id) == id.as_ref()) else {
+            return;
+        };
         self.ledger.tampered.insert(uid);
         let balancer = &mut self.panel.balancers[index];
         match tampering {

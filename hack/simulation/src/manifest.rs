@@ -6,6 +6,8 @@ use hypervisor_annotations::{OWN_PREFIX, Port, Service};
 
 pub const NAMESPACE: &str = "default";
 pub const SECRET: &str = "web-tls";
+/// The one HTTPRoute. Its parent is `web`.
+pub const ROUTE: &str = "rollout";
 
 /// Children in the order written, each with its weight.
 pub type Weights = Vec<(&'static str, u16)>;
@@ -29,6 +31,8 @@ pub struct Manifest {
     /// By bare key, or by full key if that has a slash. These win over `split` and `rules`.
     pub keys: BTreeMap<String, String>,
     pub split: Option<Weights>,
+    /// The split of port 443 alone.
+    pub https_split: Option<Weights>,
     /// Path rules on port 80, each with its backends. `None` leaves the annotation out.
     pub rules: Option<Vec<(&'static str, Weights)>>,
 }
@@ -38,6 +42,9 @@ pub enum Edit {
     Set(&'static str, &'static str),
     Unset(&'static str),
     Split(Option<Weights>),
+    HttpsSplit(Option<Weights>),
+    /// Takes the default split from the HTTPRoute.
+    FollowRoute,
     Rules(Vec<(&'static str, Weights)>),
     /// Opens or closes port 443.
     Https(bool),
@@ -62,6 +69,7 @@ impl Manifest {
             prefix: OWN_PREFIX,
             keys: BTreeMap::new(),
             split: None,
+            https_split: None,
             rules: None,
         }
     }
@@ -73,12 +81,16 @@ impl Manifest {
             Edit::Unset(key) => drop(self.keys.remove(key)),
             Edit::Split(split) => {
                 self.keys.remove("traffic-split");
+                self.keys.remove("http-route");
                 self.split = split;
             }
+            Edit::HttpsSplit(split) => self.https_split = split.filter(|_| self.ports.contains_key(&443)),
+            Edit::FollowRoute => return self.with(Edit::Split(None)).with(Edit::Set("http-route", ROUTE)),
             Edit::Rules(rules) => self.rules = Some(rules),
             Edit::Https(true) => drop(self.ports.entry(443).or_default()),
             Edit::Https(false) => {
                 self.ports.remove(&443);
+                self.https_split = None;
                 return self.with(Edit::Tls(false));
             }
             Edit::Tls(true) => {
@@ -103,6 +115,15 @@ impl Manifest {
         self.keys.get(key).map(String::as_str)
     }
 
+    pub fn is_protected(&self) -> bool {
+        self.keys.contains_key("deletion-protection")
+    }
+
+    /// Every split that its annotations ask for.
+    pub fn splits(&self) -> impl Iterator<Item = &Weights> {
+        self.split.iter().chain(&self.https_split).chain(self.rules.iter().flatten().map(|(_, weights)| weights))
+    }
+
     pub fn uses_secret(&self) -> bool {
         self.keys.contains_key("port-443-ssl-secret-name")
     }
@@ -116,11 +137,19 @@ impl Manifest {
     }
 
     /// What it asks for at a port's default backend, or at the rule for a path. No children means no split, and `None`
-    /// that the annotation cannot be read.
-    pub fn weights_at(&self, port: u16, path: Option<&str>) -> Option<&[(&'static str, u16)]> {
+    /// that it cannot be told. `route` is what a route that names the Service asks for.
+    pub fn weights_at<'a>(
+        &'a self,
+        port: u16,
+        path: Option<&str>,
+        route: Option<&'a Weights>,
+    ) -> Option<&'a [(&'static str, u16)]> {
         let weights = match path {
+            None if port == 443 && self.https_split.is_some() => self.https_split.as_ref(),
             None if self.keys.contains_key("traffic-split") => return None,
-            None => self.split.as_ref().filter(|_| self.ports.contains_key(&port)),
+            None if !self.ports.contains_key(&port) => None,
+            None if self.keys.contains_key("http-route") => Some(route?),
+            None => self.split.as_ref(),
             Some(path) => self.rules.iter().flatten().find(|(own, _)| *own == path).map(|(_, weights)| weights),
         };
         Some(weights.map_or(&[], Vec::as_slice))
@@ -131,13 +160,14 @@ impl Manifest {
         service.ports =
             self.ports.keys().map(|&port| Port { node_port: self.node_port_of(port), ..Port::tcp(port) }).collect();
         service.external_traffic_policy = if self.local { "Local" } else { "Cluster" }.into();
-        let Kind::LoadBalancer { class } = self.kind else {
-            service.service_type = if self.kind == Kind::NodePort { "NodePort" } else { "ClusterIP" }.into();
-            return service;
-        };
-        service.load_balancer_class = class.map(str::to_owned);
+        match self.kind {
+            Kind::LoadBalancer { class } => service.load_balancer_class = class.map(str::to_owned),
+            Kind::NodePort => service.service_type = "NodePort".into(),
+            Kind::ClusterIp => service.service_type = "ClusterIP".into(),
+        }
 
         let mut keys = BTreeMap::new();
+        keys.extend(self.https_split.as_ref().map(|weights| ("port-443-traffic-split".to_owned(), json_of(weights))));
         keys.extend(self.split.as_ref().map(|weights| ("traffic-split".to_owned(), json_of(weights))));
         if let Some(rules) = &self.rules {
             let rule = |(path, weights): &(&str, Weights)| {

@@ -10,6 +10,7 @@ use hypervisor_core::split::{Share, Target};
 use hypervisor_core::{HostSet, Problem, Written};
 
 use crate::Millis;
+use crate::manifest::NAMESPACE;
 
 /// The paths that rules are written for.
 pub const PATHS: [&str; 2] = ["/api", "/beta"];
@@ -38,7 +39,9 @@ pub struct Assumptions {
 #[derive(Clone, Debug)]
 pub struct Balancer {
     pub id: String,
+    /// The UID and the name of the Service that it was made for.
     pub uid: String,
+    pub name: String,
     pub status: &'static str,
     pub serves_from: Millis,
     pub address: IpAddr,
@@ -61,7 +64,9 @@ type CreateBody = (BTreeMap<String, String>, BTreeMap<u16, u16>, HostSet);
 /// A write as it reaches the panel.
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// The UID and the name of the Service that it is sent for.
     pub uid: String,
+    pub name: String,
     pub id: String,
     pub write: Write,
     /// The prefix that the controller wrote the annotations under.
@@ -113,6 +118,7 @@ impl Panel {
             id: balancer.id.clone(),
             status: if is_early { "provisioning" } else { balancer.status }.into(),
             plan: "std-1g".into(),
+            owner: format!("{NAMESPACE}/{}", balancer.name),
             public_ip: public_ip.filter(|_| !is_early),
             ports: balancer.ports.clone(),
             hosts: balancer.hosts.clone(),
@@ -121,9 +127,9 @@ impl Panel {
 
     pub fn carry_out(&mut self, request: &Request, now: Millis) -> Result<Written, Failure> {
         let written = match &request.write {
-            Write::Create { settings, hosts, replaces } => {
+            Write::Create { uid, settings, hosts, replaces } => {
                 let keys = self.read(request, settings, replaces.as_deref());
-                self.create(request, keys, settings, hosts, now)?
+                self.create((uid, &request.name), keys, settings, hosts, now)?
             }
             _ => self.change(request, now)?,
         };
@@ -137,7 +143,7 @@ impl Panel {
 
     fn create(
         &mut self,
-        request: &Request,
+        (uid, name): (&str, &str),
         keys: BTreeMap<String, String>,
         settings: &Settings,
         hosts: &HostSet,
@@ -146,7 +152,7 @@ impl Panel {
         if keys.get("plan").is_none_or(|plan| plan != "std-1g") {
             return Err(failure(FailureKind::Refused, "the plan is missing or unknown"));
         }
-        if self.of(&request.uid).is_none() {
+        if self.of(uid).is_none() {
             if self.is_pool_empty {
                 return Err(not_found());
             }
@@ -154,7 +160,8 @@ impl Panel {
             let primary = IpAddr::from([10, 1, 0, self.made]);
             self.balancers.push(Balancer {
                 id: format!("lb-{}", self.made),
-                uid: request.uid.clone(),
+                uid: uid.to_owned(),
+                name: name.to_owned(),
                 status: "running",
                 serves_from: now + self.assumptions.provisioning,
                 address: [203, 0, 113, self.made].into(),
@@ -169,7 +176,7 @@ impl Panel {
                 creates: Vec::new(),
             });
         }
-        let index = self.balancers.iter().position(|own| own.uid == request.uid).ok_or_else(not_found)?;
+        let index = self.balancers.iter().position(|own| own.uid == uid).ok_or_else(not_found)?;
         let (balancer, body) = (&mut self.balancers[index], (keys.clone(), settings.tcp_ports(), hosts.clone()));
         if !(self.assumptions.drops_repeated_create && balancer.creates.contains(&body)) {
             balancer.creates.push(body);

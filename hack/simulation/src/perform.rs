@@ -8,7 +8,7 @@ use hypervisor_core::panel::{Failure, FailureKind, Write};
 use hypervisor_core::service::{Condition, Status};
 use hypervisor_core::{Action, ApiFailure, Certificate, KeyPair, Problem, Reply, Service};
 
-use crate::api::{Object, Secret};
+use crate::api::{Change, Secret};
 use crate::event::{Outage, StatusFault, WriteFault};
 use crate::panel::{Request, failure, not_found};
 use crate::replica::PANEL_TIMEOUT;
@@ -48,7 +48,8 @@ impl World {
     fn send(&mut self, caller: Caller, id: String, write: Write, latency: Millis) {
         self.check_write(&caller.key, &write);
         let prefix = self.leader.as_ref().map_or("", |leader| leader.flags.prefix).to_owned();
-        let request = Request { uid: caller.key.uid.clone(), id, write: write.clone(), prefix };
+        let request =
+            Request { uid: caller.key.uid.clone(), name: caller.key.name.clone(), id, write: write.clone(), prefix };
         let is_account = matches!(write, Write::AddAddress(_) | Write::ReleaseAddress(_));
         let outage = if is_account { self.account_outage() } else { self.panel_outage(true) };
         if let Some(failure) = outage {
@@ -77,7 +78,7 @@ impl World {
 
     pub(crate) fn land(&mut self, request: &Request, caller: Option<Caller>) {
         self.panel.is_pool_empty = self.is_out(Outage::NoFreeAddress);
-        let before = self.panel.of(&request.uid).cloned();
+        let before = self.balancer_of(&request.uid).cloned();
         let result = self.panel.carry_out(request, self.now);
         self.log(|| match &result {
             Ok(_) => format!("{}:     the panel does: {}", request.uid, request.write),
@@ -96,12 +97,22 @@ impl World {
         let mut object = None;
         let reply = match action {
             Action::GetService => {
-                object = self.api.by_uid(&caller.key.uid).filter(|_| has_api).cloned();
+                let found =
+                    self.api.data.services.iter().find(|(_, own)| has_api && own.service.id.uid == caller.key.uid);
+                object = found.map(|(name, own)| Change::Put(name, own.clone()));
                 Reply::Service(object.as_ref().map(drop).ok_or(ApiFailure::Other))
             }
             Action::WriteStatus { .. } if !has_api => Reply::Status(Err(ApiFailure::Other)),
             Action::WriteStatus { service, status } => {
                 Reply::Status(self.write_status(&service, status).map(|written| object = Some(written)))
+            }
+            Action::WriteRouteStatus { route, parents } => {
+                let written = if has_api { self.api.write_route_status(&route, parents) } else { None };
+                object = written.map(|written| Change::Route(Some(written)));
+                if object.is_some() {
+                    self.check_route();
+                }
+                Reply::RouteStatus(object.as_ref().map(drop).ok_or(ApiFailure::Other))
             }
             Action::ReadSecrets(names) => {
                 let certificate = self.certificate(has_api);
@@ -131,7 +142,7 @@ impl World {
         self.later(latency, Task::Reply { caller, reply, object: object.map(|object| (object, self.restores)) });
     }
 
-    fn write_status(&mut self, read: &Service, status: Status) -> Result<Object, ApiFailure> {
+    fn write_status(&mut self, read: &Service, status: Status) -> Result<Change, ApiFailure> {
         let fault = self.status_faults.pop_front();
         let current = self.api.data.services.get_key_value(read.id.name.as_str());
         let (name, current) = current.map(|(name, current)| (*name, current.clone())).ok_or(ApiFailure::Other)?;
@@ -143,7 +154,7 @@ impl World {
         }
         self.check_status(&current, &status);
         let written = self.api.write_status(name, current, status);
-        if fault == Some(StatusFault::ReplyLost) { Err(ApiFailure::Other) } else { Ok(written) }
+        if fault == Some(StatusFault::ReplyLost) { Err(ApiFailure::Other) } else { Ok(Change::Put(name, written)) }
     }
 
     fn certificate(&mut self, has_api: bool) -> Result<Certificate, Problem> {
@@ -223,6 +234,9 @@ fn describe(action: &Action) -> String {
             let (ready, split) = (condition(&status.load_balancer_ready), condition(&status.traffic_split_ready));
             let record = status.record.as_deref().unwrap_or("-");
             format!("status {addresses:?}, ready: {ready}, split: {split}\n{:24}{record}", "")
+        }
+        Action::WriteRouteStatus { parents, .. } => {
+            format!("route status {}", serde_json::Value::from(parents.clone()))
         }
         Action::Write { write, .. } => format!("send: {write}"),
         other => format!("{other:?}"),

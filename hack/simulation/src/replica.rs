@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use hypervisor_annotations::{Defaults, Prefixes};
 use hypervisor_core::queue::Queue;
+use hypervisor_core::route::Route;
 use hypervisor_core::{
     Cluster, Config, Controller, Node, Reconcile, Service, ServiceChange, ServiceKey, Triggers, trim,
 };
 
-use crate::api::{Change, Data, Object, Secret};
+use crate::api::{Change, Data, Object, RouteObject, Secret};
 use crate::manifest::{NAMESPACE, SECRET};
 use crate::{Millis, SECOND};
 
@@ -20,12 +21,14 @@ pub const RESYNC_PERIOD: Millis = 240 * SECOND;
 
 /// The command line and the cloud config.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Flags {
     pub class: &'static str,
     pub prefix: &'static str,
     /// Keys of `[LoadBalancer]`, or with a name and a dot before them, keys of a class.
     pub defaults: Vec<(&'static str, &'static str)>,
     pub tls_secrets: bool,
+    pub http_routes: bool,
     pub has_account: bool,
     pub leader_elect: bool,
     pub resend_period: Option<Millis>,
@@ -64,6 +67,8 @@ pub struct Cache {
     pub newest: BTreeMap<&'static str, Object>,
     pub nodes: Vec<Node>,
     pub secret: Secret,
+    pub route: Option<RouteObject>,
+    watched_route: Option<RouteObject>,
 }
 
 impl Default for Flags {
@@ -73,6 +78,7 @@ impl Default for Flags {
             prefix: hypervisor_annotations::PANEL_PREFIX,
             defaults: Vec::new(),
             tls_secrets: true,
+            http_routes: true,
             has_account: true,
             leader_elect: true,
             resend_period: None,
@@ -96,6 +102,7 @@ impl Flags {
             prefixes: Prefixes::new(self.prefix),
             defaults,
             tls_secrets: self.tls_secrets,
+            http_routes: self.http_routes,
             has_account: self.has_account,
             panel_timeout: Duration::from_millis(PANEL_TIMEOUT),
             resync_period: Duration::from_millis(RESYNC_PERIOD),
@@ -116,6 +123,8 @@ impl Replica {
                 newest: BTreeMap::new(),
                 nodes: Vec::new(),
                 secret: Secret::Missing,
+                route: None,
+                watched_route: None,
             },
             workers: BTreeMap::new(),
             inbox: std::collections::VecDeque::new(),
@@ -144,6 +153,8 @@ impl Replica {
         }
         self.watch(Change::Nodes(data.nodes.values().cloned().collect()));
         self.watch(Change::Secret(data.secret));
+        self.cache.route = None;
+        self.watch(Change::Route(data.route.clone()));
     }
 
     pub fn watch(&mut self, change: Change) {
@@ -166,24 +177,54 @@ impl Replica {
                 }
             }
             Change::Nodes(nodes) if nodes != self.cache.nodes => {
+                let membership =
+                    |all: &[Node]| all.iter().map(|own| (own.provider_id.clone(), own.excluded)).collect::<Vec<_>>();
+                let are_the_same = membership(&nodes) == membership(&self.cache.nodes);
                 self.cache.nodes = nodes;
-                let triggers = self.controller.nodes_changed();
+                let triggers =
+                    if are_the_same { self.controller.labels_changed() } else { self.controller.nodes_changed() };
                 self.enqueue(triggers);
+            }
+            Change::Route(new) if self.flags.http_routes => {
+                let old = std::mem::replace(&mut self.cache.watched_route, new.clone());
+                if new.as_ref().zip(self.cache.route.as_ref()).is_none_or(|(new, known)| known.version < new.version) {
+                    self.cache.route.clone_from(&new);
+                }
+                self.enqueue(
+                    self.controller
+                        .route_changed(old.as_ref().map(|own| &*own.route), new.as_ref().map(|own| &*own.route)),
+                );
             }
             Change::Secret(secret) if secret != self.cache.secret => {
                 self.cache.secret = secret;
                 self.enqueue(self.controller.secret_changed(NAMESPACE, SECRET));
             }
-            Change::Nodes(_) | Change::Secret(_) => {}
+            Change::Nodes(_) | Change::Secret(_) | Change::Route(_) => {}
         }
     }
 
     /// Takes in the reply to a call of our own.
-    pub fn absorb(&mut self, object: Object) {
-        let object = self.trimmed(object);
-        let same = self.cache.newest.values_mut().find(|own| own.service.id.uid == object.service.id.uid);
-        if let Some(newest) = same.filter(|newest| newest.version < object.version) {
-            *newest = object;
+    pub fn absorb(&mut self, reply: Change) {
+        match reply {
+            Change::Put(name, object) => {
+                let object = self.trimmed(object);
+                let is_older =
+                    |own: &&mut Object| own.service.id.uid == object.service.id.uid && own.version < object.version;
+                if let Some(newest) = self.cache.newest.get_mut(name).filter(is_older) {
+                    *newest = object;
+                }
+            }
+            Change::Route(Some(new)) => {
+                if let Some(known) = self
+                    .cache
+                    .route
+                    .as_mut()
+                    .filter(|own| own.route.id.uid == new.route.id.uid && own.version < new.version)
+                {
+                    *known = new;
+                }
+            }
+            _ => {}
         }
     }
 
@@ -214,6 +255,10 @@ impl Cluster for Cache {
 
     fn services(&self) -> Vec<Arc<Service>> {
         self.newest.values().map(|object| object.service.clone()).collect()
+    }
+
+    fn routes(&self, _namespace: &str) -> Vec<Arc<Route>> {
+        self.route.iter().map(|object| object.route.clone()).collect()
     }
 
     fn nodes(&self) -> Vec<Node> {

@@ -145,7 +145,22 @@ struct Generator {
 type Make = fn(&mut Generator) -> Event;
 
 /// Each kind of event, with how often it comes.
-const KINDS: [(u32, Make); 22] = [
+const KINDS: [(u32, Make); 27] = [
+    (4, |own| Event::Route((own.random.u8(..8) > 0).then(|| own.weights()))),
+    (3, |own| {
+        Event::Edit(
+            own.parent(),
+            own.pick(&[Edit::Set("deletion-protection", "true"), Edit::Unset("deletion-protection")]),
+        )
+    }),
+    (2, |own| {
+        Event::Edit(
+            own.parent(),
+            own.pick(&[Edit::Set("node-selector", "pool in (edge)"), Edit::Unset("node-selector")]),
+        )
+    }),
+    (1, |own| Event::Recreate(own.parent())),
+    (1, |_| Event::Copy(PARENTS[0], PARENTS[1])),
     (16, |own| Event::Edit(own.parent(), own.split_edit())),
     (10, |own| Event::Edit(own.parent(), own.settings_edit())),
     (3, |own| Event::Edit(own.parent(), own.address_edit())),
@@ -172,10 +187,14 @@ const KINDS: [(u32, Make); 22] = [
 
 impl Generator {
     fn set_up(&mut self) -> Vec<Event> {
-        let mut events =
-            vec![Event::Node(0, NodeState::Ready), Event::Node(1, NodeState::Ready), Event::Secret(Secret::Valid(1))];
+        let mut events = vec![
+            Event::Node(0, NodeState::Ready),
+            Event::Node(1, NodeState::Labelled),
+            Event::Secret(Secret::Valid(1)),
+        ];
         events.extend(PARENTS.into_iter().chain(CHILDREN).map(|name| Event::Pods(name, true)));
         events.extend(CHILDREN.map(|name| Event::Create(name, Manifest::node_port())));
+        events.push(Event::Route(Some(self.weights())));
         events.push(Event::Create(PARENTS[0], self.load_balancer()));
         events
     }
@@ -220,7 +239,7 @@ impl Generator {
 
     fn kind(&mut self) -> Kind {
         let class = self.pick(&[None, Some(CLASS), Some("example.com/other")]);
-        self.pick(&[Kind::ClusterIp, Kind::LoadBalancer { class }, Kind::LoadBalancer { class }])
+        self.pick(&[Kind::ClusterIp, Kind::NodePort, Kind::LoadBalancer { class }, Kind::LoadBalancer { class }])
     }
 
     fn weights(&mut self) -> Weights {
@@ -233,7 +252,9 @@ impl Generator {
     }
 
     fn split_edit(&mut self) -> Edit {
-        match self.random.u8(..16) {
+        match self.random.u8(..20) {
+            16 | 17 => Edit::FollowRoute,
+            18 | 19 => Edit::HttpsSplit(self.random.bool().then(|| self.weights())),
             0 => Edit::Set("traffic-split", "[{"),
             1..=3 => Edit::Split(None),
             4..=8 if self.has_rules => {
@@ -292,8 +313,8 @@ impl Generator {
     }
 
     fn node_state(&mut self) -> NodeState {
-        use NodeState::{Excluded, Gone, NoProviderId, NotReady, Ready};
-        self.pick(&[Ready, Ready, Ready, NotReady, Excluded, NoProviderId, Gone])
+        use NodeState::{Excluded, Gone, Labelled, NoProviderId, NotReady, Ready};
+        self.pick(&[Ready, Ready, Labelled, Labelled, NotReady, Excluded, NoProviderId, Gone])
     }
 
     /// The right flags, or the same with one mistake.
@@ -305,6 +326,7 @@ impl Generator {
             2 => Flags { defaults: Vec::new(), ..right },
             3 => Flags { tls_secrets: false, ..right },
             4 => Flags { has_account: false, ..right },
+            5 => Flags { http_routes: false, ..right },
             _ => right,
         }
     }

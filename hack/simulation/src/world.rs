@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hypervisor_core::{Action, Notice, Reconcile, Reply, ServiceKey, Timestamp};
 
-use crate::api::{Api, Object};
+use crate::api::{Api, Change};
 use crate::checks::Ledger;
 use crate::event::{Outage, StatusFault, WriteFault};
 use crate::panel::{Assumptions, Panel, Request};
@@ -77,7 +77,7 @@ pub(crate) enum Task {
     Reply {
         caller: Caller,
         reply: Reply,
-        object: Option<(Object, u32)>,
+        object: Option<(Change, u32)>,
     },
 }
 

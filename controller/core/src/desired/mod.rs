@@ -19,7 +19,8 @@ pub(crate) use self::lost_config::foreign_prefixes;
 pub use self::lost_config::unconfigured_prefix;
 pub(crate) use self::settings::{DesiredSettings, OpenPorts};
 pub(crate) use self::splits::DesiredSplits;
-use crate::{Config, Problem, Record, Service};
+use crate::hosts::Selection;
+use crate::{Cluster, Config, Problem, Record, Service};
 
 /// What can be told from the Service and its record, before any call is made.
 #[derive(Clone, Debug)]
@@ -30,8 +31,11 @@ pub(crate) struct Desired {
     pub splits: DesiredSplits,
     /// `None` if a mistake hides how the load balancer is to be reached.
     pub addressing: Option<Addressing>,
-    /// Part of the configuration has gone missing, so the Service cannot be read as it was meant.
-    pub lost_config: Option<Problem>,
+    pub nodes: Selection,
+    /// Why the Service cannot be read as it was meant, so that settings and splits stay as they are.
+    pub frozen: Option<Problem>,
+    /// The load balancer would be deleted but for `deletion-protection`.
+    pub protection: Option<Problem>,
 }
 
 /// How clients are to reach the load balancer.
@@ -43,22 +47,55 @@ pub(crate) struct Addressing {
 }
 
 impl Desired {
-    pub fn read(service: &Service, config: &Config, record: &Record) -> Self {
+    pub fn read(service: &Service, config: &Config, record: &Record, cluster: &dyn Cluster) -> Self {
         let defaults = DefaultsInEffect::new(service, config, record);
         let annotations = defaults.annotations(service, config, record);
         let mut desired = Self {
             paused: annotations.flag(Key::Paused) == Some(true),
             secrets: annotations.tls_secrets().into_iter().map(|used| used.name).collect(),
-            splits: DesiredSplits::read(service, &annotations, record),
+            splits: DesiredSplits::read(service, config, &annotations, record, cluster),
             addressing: Addressing::read(&annotations),
-            lost_config: lost_config::find(service, config, record, &annotations, &defaults),
+            nodes: selection(&annotations),
+            frozen: lost_config::find(service, config, record, &annotations, &defaults),
+            protection: protection(service, config),
         };
-        if let Some(problem) = &desired.lost_config {
+        // The API server takes the allow-list out of the spec of a Service of another type, so it must not be sent.
+        if !service.spec.is_served_by(&config.class) {
+            desired.frozen.clone_from(&desired.protection);
+            desired.nodes = Selection::Unclear;
+        }
+        if let Some(problem) = &desired.frozen {
             desired.splits = DesiredSplits::unreadable(problem, record);
             desired.addressing = None;
+            if service.spec.annotations.keys().any(|key| key.ends_with(Key::NodeSelector.name())) {
+                desired.nodes = Selection::Unclear;
+            }
         }
         desired
     }
+}
+
+fn selection(annotations: &Annotations) -> Selection {
+    match annotations.node_selector() {
+        Some(selector) => Selection::Matching(selector.clone()),
+        None if annotations.get(Key::NodeSelector).is_some() || annotations.lacks_class() => Selection::Unclear,
+        None => Selection::All,
+    }
+}
+
+fn protection(service: &Service, config: &Config) -> Option<Problem> {
+    let what = if service.deleting {
+        "is being deleted"
+    } else if !service.spec.is_served_by(&config.class) {
+        "is no longer a load balancer of ours"
+    } else {
+        return None;
+    };
+    let message = format!(
+        "the Service {what}, and its load balancer is kept because of deletion-protection; remove that annotation to \
+         delete it"
+    );
+    Some(Problem::new("DeletionProtected", message))
 }
 
 impl Addressing {

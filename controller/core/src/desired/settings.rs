@@ -59,7 +59,7 @@ impl DesiredSettings {
         };
         let would_leave_none = service.spec.ports.iter().all(|port| tls.withheld.contains(&port.port));
 
-        let settings = if let Some(problem) = &desired.lost_config {
+        let settings = if let Some(problem) = &desired.frozen {
             Err(problem.clone())
         } else if let Some(problem) = refusal(service, &annotations, &outgoing, record) {
             Err(problem)

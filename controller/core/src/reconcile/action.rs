@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::panel::{Failure, LoadBalancer, Vm, Write};
 use crate::queue::{Priority, Schedule};
+use crate::route::Route;
 use crate::service::Status;
 use crate::{Certificates, HostSet, Problem, Service};
 
@@ -16,6 +17,12 @@ pub enum Action {
     WriteStatus {
         service: Arc<Service>,
         status: Status,
+    },
+    /// Give exactly this version of the route these `status.parents`, and put the result into the cache. A
+    /// `lastTransitionTime` that is null means now.
+    WriteRouteStatus {
+        route: Arc<Route>,
+        parents: Vec<serde_json::Value>,
     },
     /// Read these Secrets of the Service's namespace, and follow these and no others for it from now on.
     ReadSecrets(BTreeSet<String>),
@@ -47,6 +54,7 @@ pub enum Action {
 pub enum Reply {
     Service(Result<(), ApiFailure>),
     Status(Result<(), ApiFailure>),
+    RouteStatus(Result<(), ApiFailure>),
     Secrets(Certificates),
     ReadyPods(Result<BTreeSet<String>, Problem>),
     LoadBalancer(Result<LoadBalancer, Failure>),

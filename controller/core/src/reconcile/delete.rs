@@ -6,7 +6,8 @@
 use std::ops::ControlFlow::{self, Continue};
 
 use super::lookup::{Evidence, OnNotFound, Peer, Presence, UNCONFIRMED, peers};
-use super::{Action, End, Notice, Reconcile, Step, retry};
+use super::takeover::Successor;
+use super::{Action, End, Notice, POLL, Reconcile, Step, retry};
 use crate::Problem;
 use crate::panel::{Failure, FailureKind, Write};
 use crate::queue::Requeue;
@@ -22,6 +23,10 @@ impl Reconcile {
                 Some(Ok(vec!["would delete the load balancer, if there is one, and remove the finalizer".into()]));
             return Continue(End::Forget);
         }
+        if let Some(end) = self.yield_to_successor(step) {
+            return Continue(end);
+        }
+        self.report_to_routes(step, None)?;
         if self.store.record.may_exist()
             && let Err(failure) = self.delete_load_balancer(step)?
         {
@@ -32,9 +37,27 @@ impl Reconcile {
             let is_anothers = service.spec.load_balancer_class.is_some() && !service.deleting;
             let ingress = if is_anothers { service.status.ingress.clone() } else { Vec::new() };
             step.tracked.record = None;
-            self.store.finish(service, Status { ingress, ..Status::default() })?;
+            self.store.finish(
+                service,
+                Status { ingress, service_uid: service.status.service_uid.clone(), ..Status::default() },
+            )?;
         }
         Continue(End::Forget)
+    }
+
+    /// A load balancer that a restored Service has or asks for is no longer its earlier Service's to delete.
+    fn yield_to_successor(&mut self, step: &mut Step) -> Option<End> {
+        Some(match self.successor(step)? {
+            Successor::Owns => End::Forget,
+            Successor::Claims => {
+                step.tracked.is_orphan = true;
+                if !std::mem::replace(&mut step.tracked.is_claimed, true) {
+                    let message = "a new Service of the same name asks for its load balancer, so that is kept";
+                    self.notices.push(Notice::Orphaned(Problem::new("Orphaned", message)));
+                }
+                End::Requeue(Requeue::Poll(POLL))
+            }
+        })
     }
 
     fn delete_load_balancer(&mut self, step: &mut Step) -> ControlFlow<Action, Result<(), Failure>> {
@@ -45,7 +68,7 @@ impl Reconcile {
             let kind = FailureKind::Throttled(step.now.until(until));
             return Continue(Err(Failure { kind, problem: Problem::new("PanelUnavailable", message) }));
         }
-        match self.progress.lookup.run(&self.key.uid, OnNotFound::FindWitness, step)? {
+        match self.look_up(OnNotFound::FindWitness, step)? {
             Ok(Presence::Present(have)) => {
                 self.store.record.missing_since = None;
                 match self.progress.attempts.other_failure() {
@@ -63,7 +86,7 @@ impl Reconcile {
     /// balancer that it should show, and never in silence.
     fn weigh_inconclusive_404(&mut self, step: &Step) -> Result<(), Failure> {
         let since = *self.store.record.missing_since.get_or_insert(step.now);
-        let is_believed = match peers(&self.key.uid, step).first() {
+        let is_believed = match peers(step).first() {
             None => true,
             Some((Peer::Doubtful, _)) => since.until(step.now) >= step.config.panel_timeout * DOUBTFUL_404_TIMEOUTS,
             Some((Peer::Dependable, _)) => false,
@@ -77,7 +100,7 @@ impl Reconcile {
             let message = format!(
                 "the panel shows no load balancer for this Service, and there is no other to check that by; if it still \
                  lists one for the UID {}, delete it there",
-                self.key.uid
+                self.panel_uid()
             );
             self.notices.push(Notice::Warning(Problem::new("LoadBalancerNotFound", message)));
         }
@@ -108,16 +131,14 @@ impl Reconcile {
 
     /// Keeps telling of the load balancer until it is gone or its Service is back.
     pub(super) fn report_orphan(&mut self, step: &mut Step) -> ControlFlow<Action, End> {
-        let record = &self.store.record;
-        if self.is_dry_run || !record.may_exist() {
+        if self.is_dry_run || !self.store.record.may_exist() {
             return Continue(End::Forget);
         }
-        let is_settled = record.unsettled_until.is_none_or(|until| until <= step.now);
-        let presence = if is_settled {
-            Some(self.progress.lookup.run(&self.key.uid, OnNotFound::FindWitness, step)?)
-        } else {
-            None
-        };
+        if let Some(end) = self.yield_to_successor(step) {
+            return Continue(end);
+        }
+        let is_settled = self.store.record.unsettled_until.is_none_or(|until| until <= step.now);
+        let presence = if is_settled { Some(self.look_up(OnNotFound::FindWitness, step)?) } else { None };
         match presence {
             Some(Ok(Presence::Absent(Evidence::Conclusive))) => return Continue(End::Forget),
             Some(Ok(Presence::Absent(Evidence::InstanceOnly))) if self.weigh_inconclusive_404(step).is_ok() => {

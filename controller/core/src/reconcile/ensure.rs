@@ -1,36 +1,33 @@
 //! The reconcile of a Service that is to have a load balancer.
 
-use std::collections::BTreeSet;
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::ControlFlow::{self, Continue};
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::lookup::{Evidence, Lookup, OnNotFound, Presence, UNCONFIRMED};
-use super::{Action, Notice, Reconcile, Step, retry};
-use crate::backoff::Backoff;
-use crate::desired::{Desired, DesiredSettings, OpenPorts, adopted_keys};
+use super::lookup::{Evidence, Presence, UNCONFIRMED};
+use super::route_status::Stage;
+use super::{Action, Notice, POLL, Reconcile, Step, retry};
+use crate::desired::{Desired, OpenPorts};
+use crate::hosts::{Hosts, Selection};
 use crate::panel::{Failure, LoadBalancer, Write};
 use crate::plan::{Situation, split_writes};
 use crate::preview::preview;
 use crate::queue::{Priority, Requeue};
 use crate::report::{Report, VmTrouble, split_condition};
 use crate::service::Condition;
-use crate::settings::digest;
-use crate::time::millis;
-use crate::traffic::{self, Choices, Resolved};
-use crate::{Certificate, Certificates, Problem, Service, Timestamp};
-
-/// For an address, and for a ready pod.
-const POLL: Backoff = Backoff { first: Duration::from_secs(2), limit: Duration::from_secs(15) };
+use crate::{Problem, Service, traffic};
 
 impl Reconcile {
     pub(super) fn ensure(&mut self, step: &mut Step, service: &Arc<Service>) -> ControlFlow<Action, Requeue> {
         let desired = self.desired(step, service);
+        step.tracked.route.clone_from(&desired.splits.route);
+        step.tracked.has_selector = matches!(desired.nodes, Selection::Matching(_));
         if desired.paused {
-            return self.pause(step, service);
+            return self.pause(step, service, &desired);
         }
         self.check_timers(step);
         step.tracked.children = traffic::children(&desired.splits, &self.store.record);
+        step.hosts = step.host_cache.get(&desired.nodes, step.cluster);
+        self.tell_route(step, service, &desired, Stage::Starting)?;
 
         // A rollback waits for no read that it does not need.
         if self.priority == Priority::Weights {
@@ -49,6 +46,9 @@ impl Reconcile {
             Presence::Absent(Evidence::InstanceOnly) => (None, OpenPorts::Unknown),
         };
         let desired = self.desired(step, service);
+        if have.is_some_and(|have| self.must_get_no_traffic(step, service, have)) {
+            step.hosts = Hosts::default();
+        }
         let settings = self.settings(step, service, &desired, open_ports)?;
         let needs_account = self.read_vm(step, &desired, have)?;
         let choices = self.choose_splits(step, service, &desired, Some(&settings), have.is_some())?;
@@ -58,11 +58,12 @@ impl Reconcile {
             self.store.record.describe(settings);
         }
 
-        let vm = self.progress.vm.clone();
+        let (uid, vm) = (self.panel_uid().to_owned(), self.progress.vm.clone());
         let situation = Situation {
+            uid: &uid,
             desired: &desired,
             settings: &settings,
-            hosts: step.hosts,
+            hosts: &step.hosts,
             choices: &choices,
             record: &self.store.record,
             load_balancer: have,
@@ -93,24 +94,53 @@ impl Reconcile {
             });
             return Continue(Requeue::Never);
         }
-        self.conclude(step, service, report, vm_failure)
+        let trouble =
+            report.traffic_split_ready.iter().chain([&report.load_balancer_ready]).find(|own| !own.is_true()).cloned();
+        self.write_report(step, service, &report)?;
+        self.tell_route(step, service, &desired, Stage::Ending { choices: Some(&choices), trouble: trouble.as_ref() })?;
+        Continue(self.conclude(step, service, report, vm_failure))
     }
 
-    /// Writes the status, and says when to come back.
+    /// Whether the panel's ports lead to NodePorts that the Service has lost, and that another may be given.
+    ///
+    /// A protected Service of another type cannot be sent new ports, so its load balancer loses its hosts instead. It
+    /// gets them back only after an update.
+    fn must_get_no_traffic(&self, step: &Step, service: &Service, have: &LoadBalancer) -> bool {
+        let is_held = |node_port: &u16| service.spec.tcp_ports().any(|own| own.node_port == Some(*node_port));
+        let is_updated = self.progress.attempts.done.iter().any(|write| matches!(write, Write::Update(_)));
+        let awaits_update = have.hosts.is_empty() && !is_updated;
+        (awaits_update || !service.spec.is_served_by(&step.config.class)) && !have.ports.values().all(is_held)
+    }
+
+    fn tell_route(&mut self, step: &Step, service: &Service, desired: &Desired, stage: Stage) -> ControlFlow<Action> {
+        if desired.frozen.is_some() {
+            return Continue(());
+        }
+        self.report_to_routes(step, Some((service, &desired.splits, stage)))
+    }
+
+    fn write_report(&mut self, step: &Step, service: &Arc<Service>, report: &Report) -> ControlFlow<Action> {
+        let mut status = self.store.status(service);
+        status.ingress.clone_from(&report.ingress);
+        status.load_balancer_ready = Some(report.load_balancer_ready.clone());
+        status.traffic_split_ready.clone_from(&report.traffic_split_ready);
+        // Until there is a load balancer, the annotation may be all that leads back to the old one.
+        if self.store.record.id.is_some() && !service.is_uid_declared && service.spec.is_served_by(&step.config.class) {
+            status.service_uid = Some(self.panel_uid().to_owned());
+        }
+        self.store.finish(service, status)
+    }
+
+    /// Gives the Warnings, and says when to come back.
     fn conclude(
         &mut self,
         step: &mut Step,
-        service: &Arc<Service>,
+        service: &Service,
         report: Report,
         vm_failure: Option<&Failure>,
-    ) -> ControlFlow<Action, Requeue> {
-        let mut status = self.store.status(service);
-        status.ingress = report.ingress;
-        status.load_balancer_ready = Some(report.load_balancer_ready);
-        status.traffic_split_ready = report.traffic_split_ready;
-        self.store.finish(service, status)?;
-
+    ) -> Requeue {
         let mut warnings = Vec::from_iter(self.progress.probe_failure.clone());
+        warnings.extend(self.uid_warning(service));
         warnings.extend(report.warnings);
         self.warn_once(warnings, step.tracked);
         vm_failure.inspect(|failure| self.complain(&failure.problem));
@@ -118,6 +148,7 @@ impl Reconcile {
         let failures = self.progress.attempts.failed.iter().map(|(_, failure)| failure).chain(vm_failure);
         let requeue = match retry(failures) {
             Some(retry) => retry,
+            None if self.progress.has_route_failed => Requeue::Retry,
             None if report.is_waiting => Requeue::Poll(POLL),
             // No watch tells when a Secret that could not be listed can be.
             None if self.progress.certificates.iter().flatten().any(|(_, read)| read.is_err()) => Requeue::Retry,
@@ -128,68 +159,21 @@ impl Reconcile {
         };
         step.tracked.is_steady = matches!(requeue, Requeue::Resync(_));
         step.tracked.load_balancer = self.progress.lookup.load_balancer().cloned();
-        Continue(requeue)
+        requeue
     }
 
     /// Parses the Service, unless this version of it has been parsed.
     fn desired(&mut self, step: &Step, service: &Arc<Service>) -> Arc<Desired> {
         if let Some((parsed, desired)) = &self.progress.desired
             && parsed.asks_the_same_as(service)
+            && desired.splits.is_current(service, step.cluster)
         {
             return desired.clone();
         }
-        let desired = Arc::new(Desired::read(service, step.config, &self.store.record));
+        let desired = Arc::new(Desired::read(service, step.config, &self.store.record, step.cluster));
         self.progress.desired = Some((service.clone(), desired.clone()));
         self.progress.settings = None;
         desired
-    }
-
-    /// Decides, once in a reconcile, whether it is time to read the panel again or to send everything again.
-    fn check_timers(&mut self, step: &mut Step) {
-        if std::mem::replace(&mut self.progress.has_checked_timers, true) {
-            return;
-        }
-        let (now, period) = (step.now, step.config.resync_period);
-        let is_resync = step.tracked.resync_at.is_none_or(|due| due <= now || due > now + period);
-        if is_resync {
-            // Services that started together drift apart.
-            step.tracked.resync_at =
-                Some(now + period.mul_f64(1.0 - fraction(&format!("{}{}", self.key.uid, now.0)) / 4.0));
-        }
-        let is_resend_due = self.resend_at(step).is_some_and(|due| due <= now);
-
-        let record = &mut self.store.record;
-        self.progress.expects_no_drift =
-            record.unsettled_until.is_none() && !record.settings_in_doubt && !record.adopting;
-        let has_settled = record.unsettled_until.take_if(|until| *until <= now).is_some();
-        let must_resend = has_settled || is_resend_due || (is_resync && record.unsettled_until.is_some());
-        if must_resend {
-            record.doubt_all();
-        }
-        if is_resend_due || (record.id.is_some() && record.sent_at.is_none_or(|sent| sent > now)) {
-            record.sent_at = Some(now);
-        }
-        record.deleting = false;
-
-        let last_seen = step.tracked.load_balancer.as_ref();
-        let last_seen = last_seen.filter(|seen| step.tracked.is_steady && record.id.as_ref() == Some(&seen.id));
-        self.progress.hosts_left = last_seen.map(|seen| seen.hosts.clone());
-        let needs_read =
-            is_resync || must_resend || record.adopting || matches!(self.priority, Priority::Edit | Priority::Normal);
-        if let Some(seen) = last_seen
-            && !needs_read
-        {
-            self.progress.lookup = Lookup::found(seen.clone());
-        }
-        step.tracked.is_steady = false;
-    }
-
-    /// When everything is next sent again. Each Service has its own moment in the period, which spreads the load.
-    fn resend_at(&self, step: &Step) -> Option<Timestamp> {
-        let period = step.config.resend_period?;
-        let earliest = self.store.record.sent_at? + period / 10;
-        let (length, moment) = (millis(period).max(1), millis(period.mul_f64(fraction(&self.key.uid))));
-        Some(earliest + Duration::from_millis((moment + length - earliest.0 % length) % length))
     }
 
     /// Sends the splits whose weights have changed, ahead of everything else.
@@ -213,118 +197,6 @@ impl Reconcile {
         let Some(Write::Split { target, .. }) = writes.first() else { return Continue(()) };
         self.progress.choice_being_sent = choices.remove(target);
         self.send(step, Some(&id), writes)
-    }
-
-    /// Finds out whether the panel has the load balancer, and tells the record.
-    fn observe(&mut self, step: &mut Step, service: &Service) -> ControlFlow<Action, Result<Presence, Failure>> {
-        let record = &mut self.store.record;
-        let was_serving = record.id.is_some() || !service.status.ingress.is_empty();
-        if !was_serving && !record.may_exist() {
-            return Continue(Ok(Presence::Absent(Evidence::Conclusive)));
-        }
-        if let Some(found) = self.progress.lookup.load_balancer().filter(|found| found.hosts == step.hosts.ids) {
-            found.hosts = step.hosts.ids.clone();
-        }
-        // A false 404 does no harm before there is an address: a create updates the load balancer that the Service has.
-        let on_not_found = if was_serving { OnNotFound::FindWitness } else { OnNotFound::Believe };
-        let presence = self.progress.lookup.run(&self.key.uid, on_not_found, step)?;
-
-        let fixed_before = record.fixed.clone();
-        match &presence {
-            Ok(Presence::Present(have)) => {
-                record.found(&have.id);
-                let is_readable = self.progress.desired.as_ref().is_some_and(|(_, own)| own.lost_config.is_none());
-                if record.fixed.is_empty() && is_readable {
-                    record.fixed = adopted_keys(service, step.config, &have.plan);
-                }
-            }
-            Ok(Presence::Absent(Evidence::Conclusive)) if self.progress.attempts.failed.is_empty() => {
-                record.not_found();
-            }
-            Ok(Presence::Absent(_)) => record.doubt_all(),
-            Err(_) => {}
-        }
-        if record.fixed != fixed_before {
-            self.progress.desired = None;
-        }
-        Continue(presence)
-    }
-
-    fn settings(
-        &mut self,
-        step: &mut Step,
-        service: &Service,
-        desired: &Desired,
-        open_ports: OpenPorts,
-    ) -> ControlFlow<Action, Arc<DesiredSettings>> {
-        if let Some(settings) = &self.progress.settings {
-            return Continue(settings.clone());
-        }
-        let is_read = |read: &Certificates| read.keys().eq(&desired.secrets);
-        if !self.progress.certificates.as_ref().is_some_and(is_read) {
-            let had_secrets = !std::mem::replace(&mut step.tracked.secrets, desired.secrets.clone()).is_empty();
-            if step.config.tls_secrets && (had_secrets || !desired.secrets.is_empty()) {
-                return Break(Action::ReadSecrets(desired.secrets.clone()));
-            }
-            let fault = "ssl-mode: secret is switched off; set the chart's value tlsSecrets, or pass --tls-secrets";
-            let switched_off =
-                |name: &String| (name.clone(), Ok(Certificate { pair: None, fault: Some(fault.into()) }));
-            self.progress.certificates = Some(desired.secrets.iter().map(switched_off).collect());
-        }
-        let certificates = self.progress.certificates.get_or_insert_default();
-        let settings =
-            DesiredSettings::read(desired, service, step.config, &self.store.record, certificates, open_ports);
-        Continue(self.progress.settings.insert(Arc::new(settings)).clone())
-    }
-
-    /// Reads the VM if private addresses matter. Returns whether they do and there is no token to read it with.
-    fn read_vm(&mut self, step: &Step, desired: &Desired, have: Option<&LoadBalancer>) -> ControlFlow<Action, bool> {
-        let Some(have) = have.filter(|have| !have.is_provisioning()) else { return Continue(false) };
-        let needs_vm = desired.addressing.as_ref().is_some_and(|addressing| addressing.needs_vm(have.public_ip));
-        if !step.config.has_account {
-            return Continue(needs_vm);
-        }
-        let record = &mut self.store.record;
-        match &self.progress.vm {
-            None if needs_vm || !record.added.is_empty() => return Break(Action::GetVm { id: have.id.clone() }),
-            Some(Ok(Some(vm))) if record.unsettled_until.is_none() => {
-                record.added.retain(|own| vm.addresses.contains(own));
-            }
-            _ => {}
-        }
-        Continue(false)
-    }
-
-    /// `settings` is `None` if they have not been worked out.
-    fn choose_splits(
-        &mut self,
-        step: &Step,
-        service: &Service,
-        desired: &Desired,
-        settings: Option<&DesiredSettings>,
-        exists: bool,
-    ) -> ControlFlow<Action, Choices> {
-        let record = &mut self.store.record;
-        if exists && record.adopting {
-            // Of a load balancer that is new to us, we cannot say that its traffic goes to the Service's own pods.
-            for target in desired.splits.wanted.keys() {
-                record.splits.entry(target.clone()).or_default();
-            }
-        }
-        let record = &self.store.record;
-        let mut resolved = Resolved::new(&desired.splits, service, record, step.cluster);
-        if let Some(Ok(settings)) = settings.map(|own| &own.settings) {
-            let is_in_force = !exists || record.has_settings(settings);
-            resolved.retire(|target| {
-                !settings.routes_to(target) && (is_in_force || desired.splits.wanted.contains_key(target))
-            });
-        }
-        let names = resolved.to_probe();
-        if exists && !names.iter().all(|name| self.progress.probed.contains(*name)) {
-            self.progress.probed = names.into_iter().map(str::to_owned).collect();
-            return Break(Action::ListReadyPods(self.progress.probed.clone()));
-        }
-        Continue(resolved.choose(if exists { &self.progress.ready } else { const { &BTreeSet::new() } }))
     }
 
     fn report_failed_lookup(
@@ -351,6 +223,8 @@ impl Reconcile {
         status.traffic_split_ready =
             split_condition(&desired.splits, &choices, record, attempts, status.traffic_split_ready.is_some());
         self.store.finish(service, status)?;
+        let trouble = Condition::not_ready(problem.clone());
+        self.tell_route(step, service, desired, Stage::Ending { choices: Some(&choices), trouble: Some(&trouble) })?;
 
         if problem.reason == UNCONFIRMED {
             self.notices.push(Notice::UnconfirmedNotFound);
@@ -359,7 +233,7 @@ impl Reconcile {
         Continue(retry([failure]).unwrap_or(Requeue::Retry))
     }
 
-    fn pause(&mut self, step: &mut Step, service: &Arc<Service>) -> ControlFlow<Action, Requeue> {
+    fn pause(&mut self, step: &mut Step, service: &Arc<Service>, desired: &Desired) -> ControlFlow<Action, Requeue> {
         if self.is_dry_run {
             self.preview = Some(Ok(vec!["is paused, and would be left alone".into()]));
             return Continue(Requeue::Never);
@@ -369,7 +243,9 @@ impl Reconcile {
             self.store.record.distrust();
         }
         let paused = Problem::new("Paused", "the load balancer is left alone until the annotation paused is removed");
-        self.stand_back(step, service, Condition::not_ready(paused.clone()), paused)
+        let ready = Condition::not_ready(desired.protection.clone().unwrap_or_else(|| paused.clone()));
+        self.tell_route(step, service, desired, Stage::Ending { choices: None, trouble: Some(&ready) })?;
+        self.stand_back(step, service, ready, paused)
     }
 
     pub(super) fn leave_alone(&mut self, step: &mut Step, service: &Arc<Service>) -> ControlFlow<Action, Requeue> {
@@ -402,7 +278,7 @@ impl Reconcile {
             *split_ready = Condition::unknown(why);
         }
         self.store.finish(service, status)?;
-        Continue(Requeue::Never)
+        Continue(if self.progress.has_route_failed { Requeue::Retry } else { Requeue::Never })
     }
 
     /// A read that failed or proved nothing, so that a dry run cannot tell what would happen.
@@ -416,9 +292,4 @@ impl Reconcile {
         let vm = self.progress.vm.clone().and_then(Result::err).map(|failure| failure.problem);
         secret.or(vm).or_else(|| self.progress.probe_failure.clone())
     }
-}
-
-/// A number in `0..1` that depends on nothing but `text`.
-fn fraction(text: &str) -> f64 {
-    f64::from(digest(text)) / 2f64.powi(32)
 }

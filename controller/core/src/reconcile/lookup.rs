@@ -5,6 +5,7 @@
 //! one, or else a Node's instance. If that is found, the first question is asked again, in case an outage has just ended.
 
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
 
 use super::{Action, Step};
 use crate::controller::{Goal, goal_of};
@@ -64,7 +65,7 @@ impl Lookup {
         if matches!(self, Self::NotFound) {
             *self = match on_not_found {
                 OnNotFound::Believe => Self::Done(Ok(Presence::Absent(Evidence::Conclusive))),
-                OnNotFound::FindWitness => Self::Witnessing(witnesses(uid, step)),
+                OnNotFound::FindWitness => Self::Witnessing(witnesses(step)),
             };
         }
         match self {
@@ -118,26 +119,27 @@ pub(super) enum Peer {
 }
 
 /// The other Services that have a load balancer, the dependable ones first.
-pub(super) fn peers(uid: &str, step: &Step) -> Vec<(Peer, String)> {
-    let peer = |service: &Service| {
-        let goal =
-            goal_of(service, step.config).filter(|_| service.id.uid != uid && !service.status.ingress.is_empty())?;
+pub(super) fn peers(step: &Step) -> Vec<(Peer, Arc<Service>)> {
+    let peer = |service: &Arc<Service>| {
+        let goal = goal_of(service, step.config).filter(|_| {
+            step.service.is_none_or(|own| own.id.uid != service.id.uid) && !service.status.ingress.is_empty()
+        })?;
         let is_failing =
             service.status.load_balancer_ready.as_ref().is_none_or(|ready| ready.status == ConditionStatus::False);
         let sort = if goal == Goal::Ensure && !is_failing { Peer::Dependable } else { Peer::Doubtful };
-        Some((sort, service.id.uid.clone()))
+        Some((sort, service.clone()))
     };
-    let mut peers: Vec<_> = step.cluster.services().iter().filter_map(|service| peer(service)).collect();
+    let mut peers: Vec<_> = step.cluster.services().iter().filter_map(peer).collect();
     shuffle(&mut peers, step);
     peers.sort_by_key(|(sort, _)| *sort);
     peers
 }
 
-fn witnesses(uid: &str, step: &Step) -> Vec<Witness> {
+fn witnesses(step: &Step) -> Vec<Witness> {
     let mut nodes = step.cluster.nodes();
     shuffle(&mut nodes, step);
     let mut witnesses: Vec<_> =
-        peers(uid, step).into_iter().take(TRIES).map(|(_, uid)| Witness::LoadBalancer { uid }).collect();
+        peers(step).into_iter().take(TRIES).map(|(_, peer)| Witness::LoadBalancer { uid: peer.panel_uid() }).collect();
     for ready in [true, false] {
         let instances = nodes.iter().filter(|node| node.ready == ready).filter_map(|node| node.instance());
         witnesses.extend(instances.take(TRIES).map(|id| Witness::Instance { provider_id: id.to_owned() }));

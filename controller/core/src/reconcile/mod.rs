@@ -10,19 +10,25 @@ mod action;
 mod delete;
 mod ensure;
 mod lookup;
+mod reads;
+mod route_status;
 mod store;
+mod takeover;
+mod timers;
 mod write;
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use self::action::{Action, ApiFailure, Notice, Reply, Written};
 use self::lookup::Lookup;
 use self::store::Store;
+use crate::backoff::Backoff;
 use crate::controller::{Goal, Tracked};
 use crate::desired::{Desired, DesiredSettings};
-use crate::hosts::{HostSet, Hosts};
+use crate::hosts::{HostCache, HostSet, Hosts};
 use crate::panel::{Failure, FailureKind, Vm};
 use crate::plan::Attempts;
 use crate::queue::{Priority, Requeue, Schedule};
@@ -31,6 +37,9 @@ use crate::{Certificates, Cluster, Config, Controller, Problem, Service, Service
 
 /// The most Warnings that one reconcile gives about the Service's own mistakes.
 const MOST_WARNINGS: usize = 10;
+
+/// For what no watch tells of, such as an address or a ready pod.
+const POLL: Backoff = Backoff { first: Duration::from_secs(2), limit: Duration::from_secs(15) };
 
 pub struct Reconcile {
     key: ServiceKey,
@@ -47,12 +56,17 @@ pub struct Reconcile {
 
 /// What has been read and tried so far. Each read is `None` until it is made, and can fail by itself.
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 struct Progress {
     goal: Option<Goal>,
     /// What the Service asks for, with the version of it that was parsed.
     desired: Option<(Arc<Service>, Arc<Desired>)>,
     settings: Option<Arc<DesiredSettings>>,
     lookup: Lookup,
+    /// The lookup of the UID that `service-uid` names, and whether the call under way is for that one.
+    claim: Option<(String, Lookup)>,
+    is_claiming: bool,
+    refused_claim: Option<Problem>,
     certificates: Option<Certificates>,
     vm: Option<Result<Option<Vm>, Failure>>,
     /// The Services whose pods have been asked about, and those of them that have a ready one.
@@ -71,13 +85,17 @@ struct Progress {
     /// Why the split that is under way was chosen.
     choice_being_sent: Option<Choice>,
     has_warned_of_404: bool,
+    route_writes: u8,
+    has_route_failed: bool,
 }
 
 /// All that one step may look at.
 struct Step<'a> {
     config: &'a Config,
     cluster: &'a dyn Cluster,
-    hosts: &'a Hosts,
+    host_cache: &'a mut HostCache,
+    /// The hosts that the load balancer is to have, once that has been worked out.
+    hosts: Hosts,
     tracked: &'a mut Tracked,
     /// `None` if the Service is gone.
     service: Option<&'a Arc<Service>>,
@@ -142,6 +160,7 @@ impl Reconcile {
         match reply {
             Reply::Service(result) => self.store.service_read(&result),
             Reply::Status(result) => self.store.status_written(&result),
+            Reply::RouteStatus(result) => self.progress.has_route_failed = result.is_err(),
             Reply::Secrets(certificates) => {
                 self.progress.certificates = Some(certificates);
                 self.progress.settings = None;
@@ -156,11 +175,11 @@ impl Reconcile {
             Reply::Turn => self.has_turn = true,
             Reply::LoadBalancer(result) => {
                 self.has_turn = false;
-                self.progress.lookup.receive(result.map(Some));
+                self.progress.current_lookup().receive(result.map(Some));
             }
             Reply::Instance(result) => {
                 self.has_turn = false;
-                self.progress.lookup.receive(result.map(|()| None));
+                self.progress.current_lookup().receive(result.map(|()| None));
             }
             Reply::Write(write, result) => {
                 self.has_turn = false;
@@ -182,9 +201,9 @@ impl Reconcile {
         service: Option<&Arc<Service>>,
         now: Timestamp,
     ) -> ControlFlow<Action, End> {
-        let hosts = controller.hosts(cluster);
+        let (config, host_cache) = (&*controller.config, &mut controller.hosts);
         let tracked = controller.tracked.entry(self.key.clone()).or_default();
-        let mut step = Step { config: &controller.config, cluster, hosts: &hosts, tracked, service, now };
+        let mut step = Step { config, cluster, host_cache, hosts: Hosts::default(), tracked, service, now };
 
         if self.store.has_failed() {
             step.tracked.is_steady = false;
@@ -225,6 +244,15 @@ impl Reconcile {
 
     fn announce(&mut self, reason: &'static str, message: impl Into<String>) {
         self.notices.push(Notice::Normal { reason, message: message.into() });
+    }
+}
+
+impl Progress {
+    fn current_lookup(&mut self) -> &mut Lookup {
+        match &mut self.claim {
+            Some((_, claim)) if self.is_claiming => claim,
+            _ => &mut self.lookup,
+        }
     }
 }
 

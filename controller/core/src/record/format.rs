@@ -46,6 +46,8 @@ struct Stored {
 
     #[serde(skip_serializing_if = "Option::is_none")]
     class: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    panel_uid: Option<String>,
     #[serde(skip_serializing_if = "Not::not")]
     deleting: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -116,6 +118,7 @@ fn forget_all_but_the_id(stored: &mut Stored) {
         v: VERSION,
         id: stored.id.take(),
         class: stored.class.take(),
+        panel_uid: stored.panel_uid.take(),
         unsettled_until: stored.unsettled_until,
         adopting: true,
         ..Stored::default()
@@ -131,6 +134,7 @@ impl From<Stored> for Record {
             fixed: stored.fixed,
             epoch: stored.epoch,
             class: stored.class,
+            panel_uid: stored.panel_uid,
             creating: stored.creating,
             adopting: stored.adopting,
             deleting: stored.deleting,
@@ -167,6 +171,7 @@ impl From<&Record> for Stored {
             splits: splits.iter().map(row).collect(),
             added: record.added.clone(),
             class: record.class.clone(),
+            panel_uid: record.panel_uid.clone(),
             deleting: record.deleting,
             missing_since: record.missing_since,
             unsettled_until: record.unsettled_until,
@@ -218,6 +223,7 @@ mod tests {
 
     const EVERY_FIELD: &str = concat!(
         r#"{"v":1,"fixed":{},"creating":true,"adopting":true,"lost":"lb-0","keys":["a","b","c"],"class":"","#,
+        r#""panelUid":"old","#,
         r#""deleting":true,"missingSince":1,"unsettledUntil":2,"sentAt":3,"doubted":"f00d","values":["1f","~2e",""],"#,
         r#""provenance":{"prefix":"p-","class":"large","inherited":{"a":"1","ssl-key":null}}}"#,
     );
@@ -275,7 +281,11 @@ mod tests {
         record.keys.extend((0..10_000).map(|number| (format!("key-{number}"), KeyState::Unknown)));
         record.unsettled_until = Some(Timestamp(7));
         record.class = Some("example.com/lb".into());
-        let Record { id, class, unsettled_until, .. } = record.clone();
-        assert_eq!(stored(&record), Record { id, class, unsettled_until, adopting: true, ..Record::default() });
+        record.panel_uid = Some("old".into());
+        let Record { id, class, panel_uid, unsettled_until, .. } = record.clone();
+        assert_eq!(
+            stored(&record),
+            Record { id, class, panel_uid, unsettled_until, adopting: true, ..Record::default() }
+        );
     }
 }

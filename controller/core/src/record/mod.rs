@@ -25,6 +25,8 @@ use crate::split::{Share, Target};
 pub struct Record {
     /// The load balancer's ID.
     pub id: Option<String>,
+    /// The UID of the earlier Service whose load balancer this one has taken over. The panel knows it by that.
+    pub panel_uid: Option<String>,
     /// The create-only keys, as the load balancer was created.
     pub fixed: BTreeMap<String, String>,
     /// The run of our own leaders that wrote this.

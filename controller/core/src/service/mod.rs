@@ -7,26 +7,32 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Problem;
+use crate::{Problem, Record};
 
 /// The one that every cloud controller manager uses, so that each can clean up after the other.
 pub const FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 /// The type of the condition whose message is the applied record.
 pub const APPLIED: &str = "lb.hypervisor.io/Applied";
+/// The annotation that carries the UID that the panel knows into backups.
+pub const SERVICE_UID: &str = "lb.hypervisor.io/service-uid";
 pub const LOAD_BALANCER_READY: &str = "LoadBalancerReady";
 pub const TRAFFIC_SPLIT_READY: &str = "TrafficSplitReady";
 
-/// It deserializes from the API server's JSON.
+/// It deserializes from the API server's JSON, and is whole once it has been through [`crate::trim`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(from = "wire::Service")]
 pub struct Service {
     pub id: Identity,
-    /// What its owner wrote. Labels and status are left out, and so are the annotations of other types of Service.
+    /// What its owner wrote. Labels and status are left out, and so are annotations that mean nothing to us.
     pub spec: Arc<hypervisor_annotations::Service>,
     /// How many annotations under our prefixes were left out of `spec`, because there were too many.
     pub skipped_annotations: usize,
     pub health_check_node_port: Option<u16>,
     pub deleting: bool,
+    /// Whether it has `deletion-protection`.
+    pub is_protected: bool,
+    /// Whether `service-uid` comes from a manifest that somebody applies, who would only put it back if we changed it.
+    pub is_uid_declared: bool,
     pub status: Status,
 }
 
@@ -53,6 +59,8 @@ pub struct ServiceKey {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Status {
     pub has_finalizer: bool,
+    /// The annotation [`SERVICE_UID`]. It is kept apart from the others, since it is no setting.
+    pub service_uid: Option<String>,
     pub ingress: Vec<Ingress>,
     /// The applied record, encoded.
     pub record: Option<Arc<str>>,
@@ -90,6 +98,12 @@ impl Service {
         ServiceKey { namespace: self.id.namespace.clone(), name: self.id.name.clone(), uid: self.id.uid.clone() }
     }
 
+    /// The UID that the panel knows its load balancer by.
+    pub fn panel_uid(&self) -> String {
+        let taken_over = self.status.record.as_deref().and_then(|text| Record::decode(text).panel_uid);
+        taken_over.unwrap_or_else(|| self.id.uid.clone())
+    }
+
     /// Its `loadBalancerClass`, or the empty string if it has none.
     pub fn class(&self) -> &str {
         self.spec.load_balancer_class.as_deref().unwrap_or_default()
@@ -101,6 +115,7 @@ impl Service {
             && self.skipped_annotations == other.skipped_annotations
             && self.health_check_node_port == other.health_check_node_port
             && self.deleting == other.deleting
+            && self.is_protected == other.is_protected
     }
 }
 
@@ -110,6 +125,7 @@ impl Status {
         let parts = |status: &Self| {
             [
                 status.has_finalizer,
+                status.service_uid.is_some(),
                 !status.ingress.is_empty(),
                 status.record.is_some(),
                 status.load_balancer_ready.is_some(),

@@ -10,7 +10,11 @@ use hypervisor_annotations::{SpecOptions, TargetPort};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{APPLIED, ConditionStatus, FINALIZER, Identity, Ingress, LOAD_BALANCER_READY, TRAFFIC_SPLIT_READY};
+use super::{
+    APPLIED, ConditionStatus, FINALIZER, Identity, Ingress, LOAD_BALANCER_READY, SERVICE_UID, TRAFFIC_SPLIT_READY,
+};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -30,6 +34,43 @@ struct Metadata {
     deletion_timestamp: Option<IgnoredAny>,
     finalizers: Vec<String>,
     annotations: BTreeMap<String, String>,
+    managed_fields: Vec<ManagedFields>,
+}
+
+/// Just enough of an entry to tell whether its manager applies `service-uid`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ManagedFields {
+    operation: String,
+    #[serde(rename = "fieldsV1")]
+    fields: Option<OwnedFields>,
+}
+
+#[derive(Deserialize)]
+struct OwnedFields {
+    #[serde(rename = "f:metadata")]
+    metadata: Option<OwnedMetadata>,
+}
+
+#[derive(Deserialize)]
+struct OwnedMetadata {
+    #[serde(rename = "f:annotations")]
+    annotations: Option<OwnedAnnotations>,
+}
+
+#[derive(Deserialize)]
+struct OwnedAnnotations {
+    #[serde(rename = "f:lb.hypervisor.io/service-uid")]
+    service_uid: Option<IgnoredAny>,
+}
+
+impl Metadata {
+    fn declares_uid(&self) -> bool {
+        let applied = self.managed_fields.iter().filter(|entry| entry.operation == "Apply");
+        let mut owned = applied.filter_map(|entry| entry.fields.as_ref()?.metadata.as_ref()?.annotations.as_ref());
+        owned.any(|annotations| annotations.service_uid.is_some())
+            || self.annotations.get(LAST_APPLIED).is_some_and(|manifest| manifest.contains(SERVICE_UID))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -95,13 +136,15 @@ struct Condition {
 
 impl From<Service> for super::Service {
     fn from(Service { metadata, spec, status }: Service) -> Self {
-        let Metadata { namespace, name, uid, resource_version, deletion_timestamp, finalizers, annotations } = metadata;
+        let is_uid_declared = metadata.declares_uid();
+        let Metadata { namespace, name, uid, resource_version, deletion_timestamp, finalizers, annotations, .. } =
+            metadata;
         let condition = |kind| status.conditions.iter().find(|condition| condition.kind == kind);
         Self {
             spec: Arc::new(hypervisor_annotations::Service {
                 namespace: namespace.clone(),
                 name: name.clone(),
-                annotations: if spec.kind == "LoadBalancer" { annotations } else { BTreeMap::new() },
+                annotations,
                 service_type: spec.kind,
                 ports: spec.ports.into_iter().map(Into::into).collect(),
                 load_balancer_class: spec.load_balancer_class,
@@ -123,7 +166,10 @@ impl From<Service> for super::Service {
             skipped_annotations: 0,
             health_check_node_port: spec.health_check_node_port.and_then(port_number),
             deleting: deletion_timestamp.is_some(),
+            is_protected: false,
+            is_uid_declared,
             status: super::Status {
+                service_uid: None,
                 has_finalizer: finalizers.iter().any(|finalizer| finalizer == FINALIZER),
                 record: condition(APPLIED).map(|condition| condition.message.as_str().into()),
                 load_balancer_ready: condition(LOAD_BALANCER_READY).map(Into::into),
@@ -166,6 +212,21 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn the_uid_is_declared_only_by_either_kind_of_apply() {
+        let owner = |operation, key: &str| json!({"managedFields": [{"operation": operation, "fieldsV1": {"f:metadata": {"f:annotations": {format!("f:{key}"): {}}}}}]});
+        for (metadata, is_declared) in [
+            (owner("Apply", SERVICE_UID), true),
+            (owner("Update", SERVICE_UID), false),
+            (owner("Apply", "lb.hypervisor.io/plan"), false),
+            (json!({"annotations": {LAST_APPLIED: json!({SERVICE_UID: "a"}).to_string()}}), true),
+            (json!({"annotations": {LAST_APPLIED: "{}", SERVICE_UID: "a"}}), false),
+        ] {
+            let service: crate::Service = serde_json::from_value(json!({"metadata": metadata})).unwrap();
+            assert_eq!(service.is_uid_declared, is_declared, "{metadata}");
+        }
+    }
 
     #[test]
     fn odd_conditions_and_ports_do_not_stop_the_rest_from_being_read() {

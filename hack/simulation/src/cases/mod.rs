@@ -5,9 +5,12 @@ mod deletion;
 mod dry_run;
 mod flags;
 mod pace;
+mod protection;
 mod records;
+mod routes;
 mod settings;
 mod splits;
+mod takeover;
 
 use hypervisor_core::panel::Write;
 use hypervisor_core::service::{Condition, Status};
@@ -112,7 +115,7 @@ impl Site {
     }
 
     fn balancer(&self) -> &Balancer {
-        self.0.panel.of(&self.0.uid_of("web").unwrap()).unwrap()
+        self.0.balancer_of(&self.0.uid_of("web").unwrap()).unwrap()
     }
 
     fn key(&self, key: &str) -> Option<&str> {
