@@ -18,10 +18,11 @@ pub fn trim(mut service: Service, config: &Config) -> Service {
     if service.spec.annotations.is_empty() {
         return service;
     }
-    let recorded_prefix =
-        service.status.record.as_deref().and_then(|text| Some(Record::decode(text).provenance?.prefix));
+    // Settings under a prefix that is not configured are the evidence on which an update or a deletion is held.
+    let mut suspected: Vec<_> = foreign_prefixes(&service.spec, config).map(str::to_owned).collect();
+    suspected.extend(service.status.record.as_deref().and_then(|text| Some(Record::decode(text).provenance?.prefix)));
     service.is_protected =
-        [&config.prefixes.panel].into_iter().chain(&recorded_prefix).any(|prefix| is_protected(&service, prefix));
+        suspected.iter().chain([&config.prefixes.panel]).any(|prefix| is_protected(&service, prefix));
     take_uid(&mut service, config);
 
     let spec = Arc::make_mut(&mut service.spec);
@@ -29,9 +30,6 @@ pub fn trim(mut service: Service, config: &Config) -> Service {
         spec.annotations.clear();
         return service;
     }
-    // Settings under a prefix that is not configured are the evidence on which an update is held.
-    let mut suspected: Vec<_> = foreign_prefixes(spec, config).map(str::to_owned).collect();
-    suspected.extend(recorded_prefix);
     let is_known = |bare: &str| {
         Name::parse(bare).is_some_and(|name| name.port.is_none_or(|port| spec.ports.iter().any(|own| own.port == port)))
     };

@@ -163,7 +163,7 @@ impl Reconcile {
     }
 
     /// Parses the Service, unless this version of it has been parsed.
-    fn desired(&mut self, step: &Step, service: &Arc<Service>) -> Arc<Desired> {
+    pub(super) fn desired(&mut self, step: &Step, service: &Arc<Service>) -> Arc<Desired> {
         if let Some((parsed, desired)) = &self.progress.desired
             && parsed.asks_the_same_as(service)
             && desired.splits.is_current(service, step.cluster)

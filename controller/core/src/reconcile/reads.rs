@@ -16,7 +16,7 @@ impl Reconcile {
     pub(super) fn observe(
         &mut self,
         step: &mut Step,
-        service: &Service,
+        service: &Arc<Service>,
     ) -> ControlFlow<Action, Result<Presence, Failure>> {
         if let Some(found) = self.progress.lookup.load_balancer().filter(|found| found.hosts == step.hosts.ids) {
             found.hosts = step.hosts.ids.clone();
@@ -37,23 +37,21 @@ impl Reconcile {
             }
         }
 
-        let record = &mut self.store.record;
-        let fixed_before = record.fixed.clone();
+        let fixed_before = self.store.record.fixed.clone();
         match &presence {
             Ok(Presence::Present(have)) => {
-                record.found(&have.id);
-                let is_readable = self.progress.desired.as_ref().is_some_and(|(_, own)| own.frozen.is_none());
-                if record.fixed.is_empty() && is_readable {
-                    record.fixed = adopted_keys(service, step.config, &have.plan);
+                self.store.record.found(&have.id);
+                if fixed_before.is_empty() && self.desired(step, service).frozen.is_none() {
+                    self.store.record.fixed = adopted_keys(service, step.config, &have.plan);
                 }
             }
             Ok(Presence::Absent(Evidence::Conclusive)) if self.progress.attempts.failed.is_empty() => {
-                record.not_found();
+                self.store.record.not_found();
             }
-            Ok(Presence::Absent(_)) => record.doubt_all(),
+            Ok(Presence::Absent(_)) => self.store.record.doubt_all(),
             Err(_) => {}
         }
-        if record.fixed != fixed_before {
+        if self.store.record.fixed != fixed_before {
             self.progress.desired = None;
         }
         Continue(presence)

@@ -90,6 +90,7 @@ impl Reconcile {
                 // A write for the earlier Service may be on its way.
                 record.unsettled_until = Some(step.now + step.config.panel_timeout + step.config.settling_time());
                 self.progress.expects_no_drift = false;
+                self.progress.desired = None;
                 self.progress.lookup = Lookup::found(found.clone());
                 return Continue(Ok(Some(found)));
             }
