@@ -228,9 +228,10 @@ impl World {
         }
         let publishes =
             |status: &Status, balancer: &Balancer| status.ingress.contains(&Ingress::proxy(balancer.address));
-        let loses_address =
-            self.balancer_of(uid).is_some_and(|own| publishes(&old.service.status, own) && !publishes(new, own))
-                && old.manifest.get("hostname").is_none();
+        let loses_address = self.balancer_of(uid).is_some_and(|own| publishes(&old.service.status, own) && !publishes(new, own))
+                && old.manifest.get("hostname").is_none()
+                // With no record, nothing shows that the prefix is wrong. Such an update makes this panel drop `internal`.
+                && (self.panel.assumptions.is_fixed_at_creation || !self.ledger.lost_record.contains(uid));
         if loses_address || (new.ingress.is_empty() && !old.service.status.ingress.is_empty()) {
             self.fail(format!("{uid} has its address withdrawn"));
         }

@@ -341,7 +341,10 @@ impl World {
         let balancer = &mut self.panel.balancers[index];
         match tampering {
             Tampering::Delete => drop(self.panel.balancers.remove(index)),
-            Tampering::Hosts => balancer.hosts = HostSet::new([format!("{PROVIDER_ID_PREFIX}stranger")].into()),
+            Tampering::Hosts => {
+                balancer.hosts = HostSet::new([format!("{PROVIDER_ID_PREFIX}stranger")].into());
+                balancer.splits.values_mut().for_each(|(_, hosts)| *hosts = balancer.hosts.clone());
+            }
             Tampering::Ports => drop(balancer.ports.insert(80, 1)),
             Tampering::Settings => drop(balancer.keys.remove("source-ranges")),
             Tampering::Splits => balancer.splits.clear(),
