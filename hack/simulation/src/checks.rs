@@ -97,6 +97,11 @@ impl World {
             Notice::Warning(problem) => problem.reason == "LoadBalancerNotFound",
             other => matches!(other, Notice::Orphaned(_)),
         };
+        if tells_of_leak && matches!(notice, Notice::Warning(_)) {
+            // The controller has let go of the record, on the word of a 404 that may be false.
+            self.ledger.lost_record.insert(key.uid.clone());
+            self.ledger.tampered.insert(key.uid.clone());
+        }
         if tells_of_leak {
             self.ledger.reported.insert(key.uid.clone());
             self.ledger.reported.extend(self.ledger.taken_over.get(&key.uid).cloned());

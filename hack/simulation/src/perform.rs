@@ -58,6 +58,10 @@ impl World {
         let (fails_after, lands_after) = match self.write_faults.pop_front() {
             None => return self.later(latency, Task::Land { request, caller: Some(caller) }),
             Some(WriteFault::Slow(time)) => return self.later(time, Task::Land { request, caller: Some(caller) }),
+            // The core takes a refusal of this to mean that there is nothing to clear, and so it does in the panel.
+            Some(WriteFault::Refused) if matches!(write, Write::ClearUnlisted(_)) => {
+                return self.later(latency, Task::Land { request, caller: Some(caller) });
+            }
             Some(WriteFault::Refused) => {
                 return self.reply(latency, caller, Reply::Write(write, Err(failure(FailureKind::Refused, "not now"))));
             }

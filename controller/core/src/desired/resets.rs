@@ -32,7 +32,7 @@ pub(super) fn plan(
 ) -> Resets {
     let mut states: Vec<_> = keys.iter().map(|(key, value)| (key.clone(), KeyState::Set(digest(value)))).collect();
     let mut values = BTreeMap::new();
-    let is_sure = !record.settings_in_doubt && record.unsettled_until.is_none();
+    let mut has_them_all = !record.settings_in_doubt && record.unsettled_until.is_none();
     let removed = record.keys.keys().filter(|key| !keys.contains_key(*key)).filter_map(|key| Name::parse(key));
     let names: BTreeSet<_> = removed.flat_map(|name| with_deviating_ports(name, service, annotations)).collect();
     for name in names {
@@ -44,12 +44,16 @@ pub(super) fn plan(
             continue;
         };
         let (key, state) = (name.to_string(), KeyState::Reset(digest(&value)));
-        if !is_sure || record.keys.get(&key) != Some(&state) {
-            values.insert(key.clone(), value);
-        }
+        has_them_all &= record.keys.get(&key) == Some(&state);
+        values.insert(key.clone(), value);
         if depends_on_others(name) {
             states.push((key, state));
         }
+    }
+
+    // They go all together or not at all. On a panel that replaces, a Service-wide reset needs its ports' beside it.
+    if has_them_all {
+        values.clear();
     }
 
     // Only a key of the catalogue can be reset, so those get the room first.

@@ -28,6 +28,15 @@ fn each_port_ends_as_if_a_removed_key_had_never_been_set() {
 }
 
 #[test]
+fn a_service_wide_reset_never_goes_without_those_of_its_ports() {
+    let mut site = site();
+    site.then([web([Edit::Set("server-timeout", "77")])]);
+    site.then([edit(Edit::Unset("server-timeout")), set("port-80-idle-timeout", "88")])
+        .then([set("idle-timeout", "99")]);
+    assert_eq!(last_resets(&site), ["port-80-server-timeout=88", "server-timeout=99"]);
+}
+
+#[test]
 fn a_removed_key_is_reset_once_unless_its_default_changes() {
     let mut site = merging();
     let keys = [("proxy-protocol", "v2"), ("health-check-protocol", "http"), ("health-check-port", "8080")];
