@@ -8,6 +8,7 @@ mod api;
 #[cfg(test)]
 mod cases;
 mod checks;
+mod convergence;
 mod event;
 mod manifest;
 mod panel;

@@ -33,6 +33,12 @@ impl Excludes {
             let pattern = format!("{anywhere}{}", pattern.trim_start_matches("./"));
             let glob = GlobBuilder::new(&pattern).literal_separator(true).build();
             set.add(glob.map_err(|error| anyhow::anyhow!("--exclude {written}: {}", error.kind()))?);
+            // A leading slash anchors a pattern at the folder, unless it is the start of an absolute path.
+            if let Some(Ok(anchored)) =
+                pattern.strip_prefix('/').map(|own| GlobBuilder::new(own).literal_separator(true).build())
+            {
+                set.add(anchored);
+            }
         }
         Ok(Self(set.build()?))
     }
@@ -315,6 +321,8 @@ mod tests {
             ("**/old/**", "/repo", "/repo/apps/old/a.yaml", true),
             ("deploy/old", "deploy", "deploy/old/a.yaml", true),
             ("old/*", "deploy", "deploy/old/a.yaml", true),
+            ("/vendor", ".", "./vendor/a.yaml", true),
+            ("/vendor", ".", "./apps/vendor/a.yaml", false),
             ("vendor", ".", "./vendors/a.yaml", false),
         ] {
             let excludes = Excludes::new(&[pattern.to_owned()]).unwrap();
