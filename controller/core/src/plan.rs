@@ -188,3 +188,42 @@ impl Attempts {
 pub(crate) fn is_of_split(write: &Write) -> bool {
     matches!(write, Write::Split { .. } | Write::ClearUnlisted(_))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::Problem;
+
+    #[test]
+    fn a_failure_holds_back_only_the_writes_that_would_meet_the_same_trouble() {
+        let target = |port| Target { port, rule: None };
+        let split = |port| Write::Split { target: target(port), shares: Vec::new() };
+        let clear = |port| Write::ClearUnlisted(target(port));
+        let create = |uid: &str| Write::Create {
+            uid: uid.into(),
+            settings: Arc::default(),
+            hosts: HostSet::default(),
+            replaces: None,
+        };
+        for (failed, kind, next, is_allowed) in [
+            (split(80), FailureKind::Refused, split(80), false),
+            (split(80), FailureKind::Refused, split(443), true),
+            (split(80), FailureKind::Unanswered, split(443), false),
+            (split(80), FailureKind::Unanswered, Write::Delete, true),
+            (clear(80), FailureKind::NotSent, clear(443), false),
+            (clear(80), FailureKind::NotSent, split(443), true),
+            (Write::Delete, FailureKind::NotSent, Write::Delete, false),
+            (create("a"), FailureKind::Refused, create("b"), false),
+            (Write::Delete, FailureKind::Throttled(Duration::ZERO), split(80), false),
+        ] {
+            let case = format!("{next} after {kind:?} of {failed}");
+            let attempts = Attempts {
+                failed: vec![(failed, Failure { kind, problem: Problem::new("A", "") })],
+                ..Attempts::default()
+            };
+            assert_eq!(attempts.allows(&next), is_allowed, "{case}");
+        }
+    }
+}

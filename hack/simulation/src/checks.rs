@@ -151,7 +151,10 @@ impl World {
                         || weighted().all(|(name, _)| is_unready(name))
                 }
             };
-        let is_closed = self.balancer_of(&key.uid).is_none_or(|balancer| !balancer.has(target));
+        // A late write may have opened a port that waits for its certificate, unknown to the controller.
+        let seems_closed =
+            target.port == 443 && parent.manifest.uses_secret() && self.ledger.unanswered.contains(&key.uid);
+        let is_closed = seems_closed || self.balancer_of(&key.uid).is_none_or(|balancer| !balancer.has(target));
         let earlier = self.ledger.splits_asked.get(&key.uid);
         let is_earlier = || {
             earlier.into_iter().flatten().chain(&self.ledger.route_weights).any(|earlier| is_part_of(shares, earlier))

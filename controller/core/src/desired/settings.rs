@@ -204,3 +204,17 @@ fn changed_fixed_keys(outgoing: &Outgoing, record: &Record) -> Vec<Problem> {
     });
     changed.collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fingerprint_is_that_of_the_first_release() {
+        let spec = Arc::new(hypervisor_annotations::Service::load_balancer("default", "plain"));
+        let keys = [("connect-timeout", "9"), ("newer-key", "As Typed"), ("plan", "std-1g")];
+        let ports = [Port { port: 80, node_port: 30005, protocol: "TCP".into() }];
+        let keys = keys.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+        assert_eq!(fingerprint(&keys, &ports, &Service { spec, ..Service::default() }), "b0b11d18e2735211ed6964cb");
+    }
+}

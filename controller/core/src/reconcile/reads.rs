@@ -8,6 +8,7 @@ use super::lookup::{Evidence, OnNotFound, Presence};
 use super::{Action, Reconcile, Step};
 use crate::desired::{Desired, DesiredSettings, OpenPorts, adopted_keys};
 use crate::panel::{Failure, LoadBalancer};
+use crate::split::Target;
 use crate::traffic::{Choices, Resolved};
 use crate::{Certificate, Certificates, Service};
 
@@ -117,9 +118,10 @@ impl Reconcile {
         exists: bool,
     ) -> ControlFlow<Action, Choices> {
         let record = &mut self.store.record;
-        if exists && record.adopting {
+        if let Some(DesiredSettings { settings, .. }) = settings.filter(|_| exists && record.adopting) {
             // Of a load balancer that is new to us, we cannot say that its traffic goes to the Service's own pods.
-            for target in desired.splits.wanted.keys() {
+            let is_open = |target: &&Target| settings.as_ref().map_or(true, |own| own.routes_to(target));
+            for target in desired.splits.wanted.keys().filter(is_open) {
                 record.splits.entry(target.clone()).or_default();
             }
         }

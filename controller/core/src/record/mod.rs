@@ -258,3 +258,6 @@ impl AppliedSplit {
         self.shares.as_deref() == Some(shares) && !matches!(self.doubt, Some(Doubt::Sending(_)))
     }
 }
+
+#[cfg(test)]
+mod tests;

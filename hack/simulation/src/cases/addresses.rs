@@ -80,3 +80,30 @@ fn a_working_list_of_hosts_is_emptied_only_on_purpose() {
         );
     }
 }
+
+#[test]
+fn what_is_still_being_made_is_not_taken_for_drift() {
+    let mut site = site_with(Assumptions { provisioning: 20 * SECOND, ..Assumptions::default() }, Flags::default());
+    site.then([web([])]).0.ledger.tampered.insert("web-2".into());
+    site.0.panel.balancers[0].hosts = hypervisor_core::HostSet::default();
+    site.0.panel.balancers[0].ports.clear();
+    assert_eq!(site.then([]).wait(15 * SECOND).writes(), "");
+    assert_eq!(site.wait(20 * SECOND).writes(), "hosts update");
+}
+
+#[test]
+fn a_running_load_balancer_with_no_address_yet_is_waited_for() {
+    let mut site = site();
+    site.then([web([])]).0.ledger.tampered.insert("web-2".into());
+    site.0.panel.balancers[0].is_internal = true;
+    says(site.then([set("idle-timeout", "99")]).ready(), "False Provisioning");
+    assert_eq!(site.addresses(), ["203.0.113.1"]);
+}
+
+#[test]
+fn the_address_that_the_panel_gave_the_vm_is_never_released() {
+    let mut site = site();
+    site.then([web([Edit::Set("private-ipv4", "10.2.0.8")])]);
+    site.0.panel.balancers[0].vm.primary = "10.2.0.8".parse().ok();
+    assert_eq!(site.then([edit(Edit::Unset("private-ipv4"))]).writes(), "");
+}

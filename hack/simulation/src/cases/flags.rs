@@ -158,3 +158,30 @@ fn losing_the_secrets_or_the_account_token_closes_no_port_and_withdraws_no_addre
     says(site.wait(10 * SECOND).ready(), "True");
     assert_eq!(site.writes(), "");
 }
+
+#[test]
+fn only_defaults_that_set_something_are_recorded() {
+    let defaults = vec![
+        ("plan", "std-1g"),
+        ("force-sync", "1"),
+        ("paused", "false"),
+        ("proxy-protocol", "false"),
+        ("newer-key", "1"),
+        ("connect-timeout", "9"),
+    ];
+    let mut site = site_with(Assumptions::default(), Flags { defaults, ..Flags::default() });
+    site.then([web([Edit::Unset("plan"), Edit::Set("health-check-timeout", "9")])]);
+    assert_eq!(
+        site.record().provenance.unwrap().inherited,
+        [("connect-timeout".to_owned(), Some("9".to_owned()))].into()
+    );
+}
+
+#[test]
+fn an_adopted_load_balancer_keeps_the_plan_that_the_panel_shows() {
+    let mut site = site();
+    as_stock(&mut site, Manifest::load_balancer());
+    site.0.flags.defaults = vec![("plan", "std-4g"), ("internal", "true")];
+    site.then([edit(Edit::Unset("plan"))]).wait(20 * SECOND);
+    assert_eq!((site.key("plan"), site.key("internal")), (Some("std-1g"), None));
+}

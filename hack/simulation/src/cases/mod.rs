@@ -11,6 +11,7 @@ mod routes;
 mod settings;
 mod splits;
 mod takeover;
+mod triggers;
 
 use hypervisor_core::panel::Write;
 use hypervisor_core::service::{Condition, Status};

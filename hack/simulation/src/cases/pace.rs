@@ -105,3 +105,42 @@ fn nothing_is_sent_before_it_is_noted() {
     assert_eq!(site.writes(), "");
     assert_eq!(site.wait(SECOND).writes(), "create");
 }
+
+#[test]
+fn resyncs_drift_apart_within_the_last_quarter_of_the_period() {
+    let mut site = site();
+    site.then(many(20).map(|(_, create)| create));
+    assert_eq!(site.then([]).wait(177 * SECOND).0.panel_reads, 0);
+    assert!((3..=17).contains(&site.wait(31 * SECOND).0.panel_reads));
+    assert_eq!(site.wait(32 * SECOND).0.panel_reads, 20);
+}
+
+#[test]
+fn a_reconcile_that_meets_conflict_after_conflict_gives_way_to_a_retry() {
+    let mut site = site();
+    site.then([web([])]).now([set("idle-timeout", "99")]);
+    for _ in 0..1000 {
+        site.wait(1).0.api.update("web", |_| {});
+    }
+    let history = site.0.history.as_ref().unwrap();
+    assert_eq!(history.iter().filter(|line| line.contains("Conflict")).count(), 9);
+    assert_eq!(site.wait(2 * SECOND).key("idle-timeout"), Some("99"));
+}
+
+#[test]
+fn a_note_allows_for_a_write_that_starts_late_and_an_unanswered_one_for_twice_the_timeout() {
+    let mut site = site();
+    let left = |site: &Site| (site.record().unsettled_until.unwrap().0 - site.0.now).div_ceil(SECOND);
+    site.then([web([split(1, 1)])]).then([Event::NextPanelWrite(WriteFault::Lost), edit(split(2, 1))]);
+    assert_eq!(left(&site), 35);
+    assert_eq!(left(site.wait(9500)), 20);
+}
+
+#[test]
+fn a_load_balancer_that_the_panel_is_deleting_is_watched_closely() {
+    for (status, is_polled) in [("deleting", true), ("error", false)] {
+        let mut site = site();
+        site.then([web([])]).then([Event::Tamper("web", Tampering::Status(status)), set("idle-timeout", "99")]);
+        assert_eq!(site.then([]).wait(10 * SECOND).0.panel_reads > 0, is_polled);
+    }
+}

@@ -183,3 +183,12 @@ fn a_refused_split_holds_up_no_other_and_an_unanswered_one_does() {
         assert_eq!(site.writes(), sent);
     }
 }
+
+#[test]
+fn an_adoption_that_a_bad_split_holds_up_leaves_a_closed_port_alone() {
+    let mut site = site();
+    let own = Edit::HttpsSplit(Some(vec![("canary", 1)]));
+    site.then([Event::Secret(Secret::Missing), web([Edit::Tls(true), own])]);
+    site.then([Event::Crash(0), set("traffic-split", "[{")]).wait(20 * SECOND);
+    assert_eq!((site.writes().as_str(), site.record().adopting), ("update", true));
+}
