@@ -50,7 +50,7 @@ impl Report {
 
 fn owns(service: &Service, id: &str, uid: &str) -> bool {
     match service.status.record.as_deref().map(Record::decode) {
-        Some(record) => service.id.uid == uid || record.id.as_deref() == Some(id),
+        Some(record) => service.panel_uid() == uid || record.id.as_deref() == Some(id),
         None => service.id.uid == uid && service.spec.is_load_balancer(),
     }
 }
