@@ -224,6 +224,11 @@ mod tests {
                 ..Attempts::default()
             };
             assert_eq!(attempts.allows(&next), is_allowed, "{case}");
+            assert_eq!(
+                attempts.was_refused(&next),
+                case.starts_with("clear the split of port 80 after Refused"),
+                "{case}"
+            );
         }
     }
 }

@@ -214,6 +214,36 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_fields_of_the_spec_that_matter_are_kept() {
+        let service: crate::Service = serde_json::from_value(json!({
+            "metadata": {"namespace": "shop", "name": "web"},
+            "spec": {
+                "type": "LoadBalancer", "loadBalancerClass": "a", "loadBalancerIP": "b", "loadBalancerSourceRanges": ["c"],
+                "externalTrafficPolicy": "Local", "ipFamilies": ["IPv6"], "ipFamilyPolicy": "d", "sessionAffinity": "e",
+                "externalIPs": ["f"], "externalName": "g",
+            },
+        }))
+        .unwrap();
+        let expected = hypervisor_annotations::Service {
+            ports: Vec::new(),
+            load_balancer_class: Some("a".into()),
+            load_balancer_ip: Some("b".into()),
+            load_balancer_source_ranges: vec!["c".into()],
+            external_traffic_policy: "Local".into(),
+            options: SpecOptions {
+                ip_families: vec!["IPv6".into()],
+                ip_family_policy: Some("d".into()),
+                session_affinity: Some("e".into()),
+                external_ips: vec!["f".into()],
+                external_name: Some("g".into()),
+                ..SpecOptions::default()
+            },
+            ..hypervisor_annotations::Service::load_balancer("shop", "web")
+        };
+        assert_eq!(*service.spec, expected);
+    }
+
+    #[test]
     fn the_uid_is_declared_only_by_either_kind_of_apply() {
         let owner = |operation, key: &str| json!({"managedFields": [{"operation": operation, "fieldsV1": {"f:metadata": {"f:annotations": {format!("f:{key}"): {}}}}}]});
         for (metadata, is_declared) in [
