@@ -55,6 +55,9 @@ httpRoutes: false
 
 # AnnotationPolicy objects: each key is a name, each value a spec. With none, the four built-ins enforce.
 #   schema: {mode: Warn}
+#   house:
+#     rules: [{code: needs-team, expression: "object.metadata.?labels.?team.hasValue()", message: add the label team}]
+#     exceptions: [{namespace: legacy, expires: 2030-01-31, reason: being labelled}]
 #   limits:
 #     module: {oci: {reference: registry.example.com/limits:1.0.0}}
 #     settings: {maxStep: 20}

@@ -9,7 +9,11 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::{engine::Run, host::Fault};
+use crate::{
+    crd::{StaleException, Staleness},
+    engine::Run,
+    host::Fault,
+};
 
 /// A policy chooses its codes, so their number needs a bound.
 const MAX_FINDING_SERIES: u64 = 2000;
@@ -23,6 +27,7 @@ pub struct Metrics {
     failures: Family<FailureLabels, Counter>,
     fuel: Family<PolicyLabels, Counter>,
     ready: Family<PolicyLabels, Gauge>,
+    stale_exceptions: Family<StalenessLabels, Gauge>,
     pub watches: Monitor,
 }
 
@@ -45,6 +50,12 @@ struct FailureLabels {
     cause: &'static str,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct StalenessLabels {
+    policy: String,
+    state: &'static str,
+}
+
 impl Metrics {
     pub fn register(registry: &mut Registry) -> Arc<Self> {
         let own = Self {
@@ -55,6 +66,7 @@ impl Metrics {
             failures: Family::default(),
             fuel: Family::default(),
             ready: Family::default(),
+            stale_exceptions: Family::default(),
             watches: Monitor::default(),
         };
         registry.register("requests", "Reviews answered", own.requests.clone());
@@ -63,6 +75,11 @@ impl Metrics {
         registry.register("policy_failures", "Runs that trapped or passed a limit", own.failures.clone());
         registry.register("policy_fuel", "Instructions that a policy ran, roughly", own.fuel.clone());
         registry.register("policy_ready", "Whether an AnnotationPolicy's newest generation runs", own.ready.clone());
+        registry.register(
+            "stale_exceptions",
+            "Exceptions that have expired or match nothing",
+            own.stale_exceptions.clone(),
+        );
         own.watches.register(registry);
         Arc::new(own)
     }
@@ -101,7 +118,18 @@ impl Metrics {
         self.ready.get_or_create(&PolicyLabels { policy: policy.into() }).set(ready.into());
     }
 
+    pub fn stale_exceptions(&self, policy: &str, stale: &[StaleException]) {
+        for state in [Staleness::Expired, Staleness::Unused] {
+            let count = stale.iter().filter(|exception| exception.state == state).count();
+            let labels = StalenessLabels { policy: policy.into(), state: state.as_str() };
+            self.stale_exceptions.get_or_create(&labels).set(count.try_into().unwrap_or(i64::MAX));
+        }
+    }
+
     pub fn policy_removed(&self, policy: &str) {
+        for state in [Staleness::Expired, Staleness::Unused] {
+            self.stale_exceptions.remove(&StalenessLabels { policy: policy.into(), state: state.as_str() });
+        }
         self.ready.remove(&PolicyLabels { policy: policy.into() });
     }
 }

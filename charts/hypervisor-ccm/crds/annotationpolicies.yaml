@@ -38,14 +38,57 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          A WebAssembly policy that validates Services, or the mode and settings of a
-          built-in one.
+          CEL rules or a WebAssembly module that validate Services, or the settings of a
+          built-in policy.
         properties:
           spec:
             description: >-
-              A WebAssembly policy that validates Services, or the mode and settings of a
-              built-in one.
+              CEL rules or a WebAssembly module that validate Services, or the settings of a
+              built-in policy.
             properties:
+              exceptions:
+                description: Services whose errors are only warnings. No exception lifts deletion-protection.
+                items:
+                  properties:
+                    codes:
+                      description: The codes of the errors that it lifts. The default is all of the policy's.
+                      items:
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                      maxItems: 64
+                      minItems: 1
+                      nullable: true
+                      type: array
+                    expires:
+                      description: "When it lapses: a time such as 2030-01-31T18:00:00Z, or a date, which means 00:00 UTC. The default is never."
+                      nullable: true
+                      pattern: >-
+                        ^[0-9]{4}-[0-9]{2}-[0-9]{2}([Tt
+                        ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,9})?)?([Zz]|[-+][0-9]{2}:[0-9]{2}))?$
+                      type: string
+                    name:
+                      description: One Service. The default is every Service of the namespace.
+                      maxLength: 63
+                      nullable: true
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    namespace:
+                      description: The namespace of the Services that it covers.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    reason:
+                      description: Why it was granted. Whoever applies the Service is shown this.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                  required:
+                  - namespace
+                  - reason
+                  type: object
+                maxItems: 500
+                type: array
               judgeRemovals:
                 description: |-
                   Lets the policy refuse a deletion, or a change of type away from LoadBalancer. Without it, the policy is not
@@ -64,8 +107,8 @@ spec:
                 type: string
               module:
                 description: >-
-                  Where the policy's code is. Leave it out to configure the built-in that has
-                  this object's name.
+                  Where the policy's code is. With neither this nor rules, the object configures
+                  the built-in that has its name.
                 nullable: true
                 properties:
                   configMap:
@@ -171,6 +214,72 @@ spec:
                       requirements are ANDed.
                     type: object
                 type: object
+              rules:
+                description: >-
+                  CEL expressions that a Service must satisfy, in place of a module. Every rule
+                  that fails is reported.
+                items:
+                  properties:
+                    annotation:
+                      description: "The annotation that the finding points at: a bare key such as source-ranges, or another owner's full key."
+                      maxLength: 317
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    code:
+                      description: Names the rule in findings, metrics and exceptions, such as needs-allow-list.
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[a-z0-9]+(-[a-z0-9]+)*$
+                      type: string
+                    expression:
+                      description: |-
+                        CEL that is true for a good Service. It can read object, oldObject, annotations, oldAnnotations,
+                        namespaceLabels, settings and user.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                    help:
+                      description: How to fix it.
+                      maxLength: 600
+                      nullable: true
+                      type: string
+                    message:
+                      description: >-
+                        What is wrong when the expression is false. Required unless there is a
+                        messageExpression.
+                      maxLength: 600
+                      nullable: true
+                      type: string
+                    messageExpression:
+                      description: CEL that builds the message. If it fails, message is used.
+                      maxLength: 4096
+                      nullable: true
+                      type: string
+                    severity:
+                      description: The default is error. A warning never refuses a Service.
+                      enum:
+                      - error
+                      - warning
+                      - null
+                      nullable: true
+                      type: string
+                  required:
+                  - code
+                  - expression
+                  type: object
+                maxItems: 100
+                type: array
+              scope:
+                description: |-
+                  What the rules judge. Ours, the default, is the load balancers that our controller serves. All is every Service
+                  that reaches the webhook.
+                enum:
+                - Ours
+                - All
+                - null
+                nullable: true
+                type: string
               settings:
                 description: Passed to the policy, which says what they mean.
                 nullable: true
@@ -178,6 +287,9 @@ spec:
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
             type: object
+            x-kubernetes-validations:
+            - message: set module or rules, not both
+              rule: "!has(self.module) || !has(self.rules) || size(self.rules) == 0"
           status:
             nullable: true
             properties:
@@ -219,6 +331,32 @@ spec:
                     description: How many of them it would refuse under Enforce if they were created now.
                     format: int64
                     type: integer
+                  staleExceptions:
+                    description: The exceptions that have expired or match nothing.
+                    items:
+                      description: An exception that can be removed.
+                      properties:
+                        index:
+                          description: Its place in spec.exceptions, from 0.
+                          format: int64
+                          type: integer
+                        name:
+                          nullable: true
+                          type: string
+                        namespace:
+                          type: string
+                        state:
+                          description: Expired, or Unused if it lifts no error of any Service that exists.
+                          enum:
+                          - Expired
+                          - Unused
+                          type: string
+                      required:
+                      - index
+                      - namespace
+                      - state
+                      type: object
+                    type: array
                 required:
                 - checked
                 - generation
@@ -228,6 +366,8 @@ spec:
                 description: |-
                   Ready is true when every live replica runs this generation. Outdated is true when the module replaces a built-in
                   that is newer. Failing is true when the policy gives no answer for any of the Services that exist.
+                  StaleExceptions is true when an exception has expired or matches nothing. CRDOutdated is true when this
+                  definition is older than the webhook.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

@@ -18,8 +18,11 @@
 {{- end }}
 {{- $builtIns := (.Files.Get "catalogue.json" | fromJson).policies }}
 {{- range $name, $spec := .Values.policies }}
-  {{- if and (kindIs "map" $spec) (not $spec.module) (not (has $name $builtIns)) }}
-    {{- fail (printf "policies.%s has no module, and is none of the built-in policies (%s): correct its name, or set its module" $name (join ", " $builtIns)) }}
+  {{- if and (kindIs "map" $spec) (not $spec.module) (not $spec.rules) (not (has $name $builtIns)) }}
+    {{- fail (printf "policies.%s has no module, and is none of the built-in policies (%s): correct its name, or set its rules or module" $name (join ", " $builtIns)) }}
+  {{- end }}
+  {{- if and (kindIs "map" $spec) $spec.rules (has $name $builtIns) }}
+    {{- fail (printf "policies.%s has rules, which would replace that built-in policy: give them a policy of another name" $name) }}
   {{- end }}
 {{- end }}
 {{- include "hypervisor.checkDefaults" . }}

@@ -80,6 +80,12 @@ impl Cluster {
         )?;
         let api = Api::new(format!("https://{address}"), token, &authority.pem())?;
         etcd.answers(&api.http, &format!("http://{client}/health")).await?;
+        let (mut groups, mut gates) = (UNUSED_GROUPS.map(|group| format!("{group}=false")).to_vec(), "");
+        // Rules are compared with ValidatingAdmissionPolicy, which is on by default only from 1.30.
+        if std::env::var("KUBERNETES").is_ok_and(|version| version == "1.29") {
+            groups.push("admissionregistration.k8s.io/v1beta1=true".into());
+            gates = "ValidatingAdmissionPolicy=true";
+        }
         let api_server = start(
             "kube-apiserver",
             &[
@@ -92,7 +98,8 @@ impl Cluster {
                 format!("--token-auth-file={here}/tokens.csv"),
                 format!("--service-account-key-file={here}/accounts.pub"),
                 format!("--service-account-signing-key-file={here}/server.key"),
-                format!("--runtime-config={}", UNUSED_GROUPS.map(|group| format!("{group}=false")).join(",")),
+                format!("--runtime-config={}", groups.join(",")),
+                format!("--feature-gates={gates}"),
                 "--service-account-issuer=https://kubernetes.default.svc".into(),
                 "--service-cluster-ip-range=10.96.0.0/16".into(),
                 "--authorization-mode=RBAC".into(),

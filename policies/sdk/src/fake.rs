@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use hypervisor_annotations::{Defaults, Service};
 
 use crate::request::LOAD_BALANCER_CLASS;
-use crate::{Controller, Lookup, Ownership, Plan, ServiceName};
+use crate::{Controller, EffectiveAnnotation, Lookup, Ownership, Plan, ServiceName};
 
 /// Answers lookups from its fields. The default is an empty cluster that knows nothing of the account.
 ///
@@ -39,6 +39,8 @@ pub struct Fake {
     pub user_json: Option<String>,
     /// In seconds since 1970.
     pub now: Option<u64>,
+    pub effective_annotations: Vec<EffectiveAnnotation>,
+    pub old_effective_annotations: Option<Vec<EffectiveAnnotation>>,
 }
 
 impl Fake {
@@ -132,6 +134,14 @@ impl Lookup for Fake {
 
     fn now(&self) -> Option<u64> {
         self.now
+    }
+
+    fn effective_annotations(&self) -> Vec<EffectiveAnnotation> {
+        self.effective_annotations.clone()
+    }
+
+    fn old_effective_annotations(&self) -> Option<Vec<EffectiveAnnotation>> {
+        self.old_effective_annotations.clone()
     }
 
     fn log(&self, line: &str) {

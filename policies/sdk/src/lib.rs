@@ -49,12 +49,13 @@ mod request;
 mod settings;
 
 pub use fake::Fake;
+pub use guest::host::Host;
 /// The catalogue of load balancer annotations and their parsers, as the controller uses them.
 pub use hypervisor_annotations as annotations;
 pub use hypervisor_annotations::{
     Annotations, Code, Entry, Finding, Key, Port, Service, Severity, Subject, TargetPort, Value, text,
 };
-pub use lookup::{Controller, Lookup, Ownership, Plan, ServiceName};
+pub use lookup::{Controller, EffectiveAnnotation, Lookup, Ownership, Plan, ServiceName};
 pub use request::{Operation, Request};
 
 /// A validator. The implementing type is read from `spec.settings` of the AnnotationPolicy.

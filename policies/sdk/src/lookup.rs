@@ -96,6 +96,43 @@ pub trait Lookup {
 
     /// Writes to the webhook's debug log, or to the output of `policy test`. Annotations can hold private keys.
     fn log(&self, line: &str) {}
+
+    /// The settings of the Service under review, as the running webhook reads them. Unlike
+    /// [`Request::annotations`](crate::Request::annotations), this knows keys that are newer than the policy's SDK.
+    fn effective_annotations(&self) -> Vec<EffectiveAnnotation> {
+        Vec::new()
+    }
+
+    /// The same of the old Service, if there is one.
+    fn old_effective_annotations(&self) -> Option<Vec<EffectiveAnnotation>> {
+        None
+    }
+
+    /// Names the part of the policy that runs from now on. If the policy then traps or passes a limit, the error says
+    /// that it did so in this part.
+    fn working_on(&self, part: &str) {}
+}
+
+/// One setting that will take effect.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct EffectiveAnnotation {
+    /// Without a prefix.
+    pub key: String,
+    /// What sets it: `annotation`, `field`, `class`, `default` or `record`.
+    pub origin: String,
+    /// The annotation's full key or the field's path. For any other origin, the key that would override it.
+    pub written: String,
+    /// The value as typed.
+    pub raw: String,
+    /// The parsed value as JSON. Absent if the value does not parse.
+    pub json: Option<String>,
+}
+
+/// Leaves out the value, which may be a private key.
+impl fmt::Debug for EffectiveAnnotation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.key, self.origin)
+    }
 }
 
 /// Displays as `namespace/name`.

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use anyhow::{Context, anyhow, bail, ensure};
+use k8s_openapi::api::authentication::v1::UserInfo;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -35,6 +36,8 @@ pub struct Case {
     /// The other Services of the cluster.
     #[serde(default)]
     others: Vec<Brief>,
+    /// The `userInfo` of the request.
+    user: Option<UserInfo>,
     #[serde(default)]
     facts: Given,
     expect: Outcome,
@@ -129,24 +132,25 @@ fn overlay(base: &mut Value, own: Value) {
 }
 
 impl Case {
-    pub fn spec(&self) -> AnnotationPolicySpec {
-        AnnotationPolicySpec {
-            settings: Some(self.settings.clone()),
-            judge_removals: self.judge_removals,
-            ..AnnotationPolicySpec::default()
-        }
+    /// `base`, with each setting that the case gives in place of its own.
+    pub fn spec(&self, base: &AnnotationPolicySpec) -> AnnotationPolicySpec {
+        let mut spec = base.clone();
+        spec.settings.get_or_insert_default().extend(self.settings.clone());
+        spec.judge_removals |= self.judge_removals;
+        spec
     }
 
     pub fn request(&self) -> anyhow::Result<Request> {
         let old = self.old.as_ref().map(|old| old.object(&self.service, None)).transpose()?;
         // An update leaves the status as it is.
         let object = self.service.object(&self.service, self.old.as_ref().and_then(|old| old.address))?;
-        Ok(match old {
+        let request = match old {
             Some(_) if self.delete => bail!("a case cannot have both `delete` and `old`"),
             Some(old) => Request::update(old, object),
             None if self.delete => Request::delete(object),
             None => Request::create(object),
-        })
+        };
+        Ok(Request { user: self.user.as_ref().map(|user| json!(user).to_string().into()), ..request })
     }
 
     pub fn facts(&self) -> anyhow::Result<Facts> {

@@ -3,6 +3,7 @@
 mod build;
 mod cases;
 mod inspect;
+mod rules_file;
 mod scaffold;
 mod ship;
 mod test;
@@ -19,11 +20,11 @@ use crate::{
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    /// Start a policy in a new folder, with a copy of the SDK
+    /// Start a policy in a new folder: CEL rules, or a Rust crate with a copy of the SDK
     New(scaffold::Args),
     /// Compile a policy into DIR/policy.wasm
     Build(build::Args),
-    /// Build a policy and run its YAML cases in the webhook's sandbox
+    /// Run a policy's YAML cases in the webhook's sandbox, after building it if it is a crate
     Test(test::Args),
     /// Show a module's name, version, digest and finding codes
     Inspect(inspect::Args),

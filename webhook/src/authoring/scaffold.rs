@@ -1,9 +1,10 @@
-//! `policy new`: writes a crate that builds anywhere, from sources that are part of this program.
+//! `policy new`: writes rules with their cases, or a crate that builds anywhere, from sources that are part of this program.
 
 use std::{fs, path::PathBuf};
 
 use anyhow::{Context, ensure};
 
+use super::rules_file;
 use crate::{command, engine::BUILT_IN_NAMES};
 
 /// Each file under `policies/`, by its path from there.
@@ -13,6 +14,7 @@ const WORKSPACE: &str = include_str!("../../../Cargo.toml");
 const LOCK: &str = include_str!("../../../Cargo.lock");
 const VENDORED: [&str; 3] = ["annotations/", "sdk/", "wit/"];
 const STARTER: &str = "starter";
+const RULES_STARTER: &str = "starter-rules";
 
 #[derive(Debug, clap::Args)]
 #[group(id = "new")]
@@ -24,11 +26,19 @@ pub struct Args {
     /// Start from a built-in or an example. A built-in keeps its name, so that it can replace the one that runs
     #[arg(long, value_name = "NAME", default_value = STARTER, value_parser = templates())]
     from: String,
+
+    /// Start with CEL rules in policy.yaml, which need no compiler
+    #[arg(long)]
+    rules: bool,
 }
 
 fn templates() -> Vec<&'static str> {
-    let examples = SOURCES.iter().filter_map(|(path, _)| path.strip_prefix("examples/")?.strip_suffix("/Cargo.toml"));
-    BUILT_IN_NAMES.into_iter().chain(examples).collect()
+    BUILT_IN_NAMES.into_iter().chain(examples_with("Cargo.toml")).chain(examples_with(rules_file::FILE_NAME)).collect()
+}
+
+/// The names of the examples that have this file.
+fn examples_with(file: &str) -> impl Iterator<Item = &'static str> {
+    SOURCES.iter().filter_map(move |(path, _)| path.strip_prefix("examples/")?.strip_suffix(file)?.strip_suffix('/'))
 }
 
 impl Args {
@@ -38,6 +48,32 @@ impl Args {
         let in_use = fs::read_dir(&self.folder).is_ok_and(|entries| entries.flatten().any(is_in_use));
         ensure!(!in_use, "{shown} is not empty; name a new folder");
 
+        if examples_with(rules_file::FILE_NAME).any(|example| example == self.from) {
+            self.write_rules(&self.from)
+        } else if self.rules {
+            let examples = examples_with(rules_file::FILE_NAME).collect::<Vec<_>>().join(", ");
+            ensure!(self.from == STARTER, "{} is written in Rust; the examples with rules are {examples}", self.from);
+            self.write_rules(RULES_STARTER)
+        } else {
+            self.write_crate()
+        }
+    }
+
+    fn write_rules(&self, example: &str) -> anyhow::Result<()> {
+        let (shown, name, template) = (self.folder.display(), self.name()?, format!("examples/{example}/"));
+        for (path, text) in SOURCES {
+            if let Some(file) = path.strip_prefix(&template) {
+                // Quoted, since a folder may be called `2030` or `no`.
+                self.write(file, &text.replace(&format!("{{name: {example}}}"), &format!("{{name: \"{name}\"}}")))?;
+            }
+        }
+        command::print(&format!(
+            "Made the policy {name}. Edit {shown}/policy.yaml and {shown}/cases.yaml, then run:\n  hypervisor-webhook policy test {shown}\n  kubectl apply -f {shown}/policy.yaml\n"
+        ))
+    }
+
+    fn write_crate(&self) -> anyhow::Result<()> {
+        let shown = self.folder.display();
         let is_built_in = BUILT_IN_NAMES.contains(&self.from.as_str());
         let (name, template) = if is_built_in {
             (self.from.clone(), format!("{}/", self.from))

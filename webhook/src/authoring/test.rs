@@ -9,10 +9,13 @@ use std::{
 
 use anyhow::{Context, ensure};
 
-use super::cases::{self, Case};
+use super::{
+    cases::{self, Case},
+    rules_file::{self, RulesFile},
+};
 use crate::{
     command,
-    crd::DEFAULT_MODULE_KEY,
+    crd::{AnnotationPolicySpec, DEFAULT_MODULE_KEY},
     engine::{Policy, Run},
     host::{Budget, Module},
     text::count,
@@ -21,7 +24,7 @@ use crate::{
 #[derive(Debug, clap::Args)]
 #[group(id = "test")]
 pub struct Args {
-    /// The policy's folder, with cases.yaml or cases/*.yaml
+    /// The policy's folder, with cases.yaml or cases/*.yaml. Rules are read from its policy.yaml
     #[arg(value_name = "DIR")]
     folder: PathBuf,
 
@@ -40,16 +43,10 @@ impl Args {
         }
         ensure!(!all.is_empty(), "{} has no cases; write them in cases.yaml", self.folder.display());
 
-        let built = self.folder.join(DEFAULT_MODULE_KEY);
-        // A policy in another language is built by its own tools.
-        if self.module.is_none() && self.folder.join("Cargo.toml").exists() {
-            super::build::build(&self.folder, &built)?;
-        }
-        let (_, module) = super::load(self.module.as_ref().unwrap_or(&built))?;
-
+        let (name, module, spec) = self.policy()?;
         let (mut text, mut failed) = (String::new(), 0);
         for (place, case) in &all {
-            let run = judge(&module, case).with_context(|| place.clone())?;
+            let run = judge(&name, &module, &spec, case).with_context(|| place.clone())?;
             let mismatch =
                 run.fault.as_ref().map(|fault| format!("the policy {fault}")).or_else(|| case.mismatch(&run.findings));
             writeln!(
@@ -68,6 +65,24 @@ impl Args {
         command::print(&format!("{text}\n{} passed, {failed} failed\n", count(all.len() - failed, "case")))?;
         Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
+
+    /// The name, the module and the spec of what is tested.
+    fn policy(&self) -> anyhow::Result<(String, Module, AnnotationPolicySpec)> {
+        let (rules, built) = (self.folder.join(rules_file::FILE_NAME), self.folder.join(DEFAULT_MODULE_KEY));
+        match &self.module {
+            None if self.folder.join("Cargo.toml").exists() => drop(super::build::build(&self.folder, &built)?),
+            // A policy in another language is built by its own tools, and may keep its manifest beside its module.
+            None if !built.exists() => {
+                let shown = self.folder.display();
+                ensure!(rules.exists(), "{shown} has no {}, Cargo.toml or {DEFAULT_MODULE_KEY}", rules_file::FILE_NAME);
+                let RulesFile { name, spec, evaluator } = RulesFile::load(&rules)?;
+                return Ok((name, evaluator, spec));
+            }
+            _ => {}
+        }
+        let (_, module) = super::load(self.module.as_ref().unwrap_or(&built))?;
+        Ok((module.metadata().name.clone(), module, AnnotationPolicySpec::default()))
+    }
 }
 
 fn case_files(folder: &Path) -> Vec<PathBuf> {
@@ -79,8 +94,8 @@ fn case_files(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
-fn judge(module: &Module, case: &Case) -> anyhow::Result<Run> {
-    let policy = Policy::new(&module.metadata().name, module.clone(), &case.spec())?;
+fn judge(name: &str, module: &Module, spec: &AnnotationPolicySpec, case: &Case) -> anyhow::Result<Run> {
+    let policy = Policy::new(name, module.clone(), &case.spec(spec))?;
     Ok(policy.run(&case.request()?, &case.facts()?, Budget::Full))
 }
 

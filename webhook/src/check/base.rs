@@ -101,7 +101,7 @@ impl Comparison {
     pub fn mark_old_findings(&self, verdicts: &mut [Vec<Diagnostic>], before: &[Vec<Diagnostic>]) {
         for (findings, earlier) in verdicts.iter_mut().zip(&self.earlier) {
             let Some(old) = earlier.map(|index| &before[index]) else { continue };
-            for finding in findings.iter_mut().filter(|finding| !finding.is_error()) {
+            for finding in findings.iter_mut().filter(|finding| !finding.is_error() && !finding.is_excepted()) {
                 let mut same_kind =
                     old.iter().filter(|old| (&old.policy, &old.code) == (&finding.policy, &finding.code));
                 if finding.is_old() && same_kind.next().is_none() {

@@ -135,6 +135,11 @@ impl Diagnostic {
         self.note == Some(Excuse::AlreadyThere.note())
     }
 
+    /// Whether it is an error that one of its policy's exceptions allows.
+    pub fn is_excepted(&self) -> bool {
+        self.note == Some(Excuse::Exception.note())
+    }
+
     pub fn annotation(&self) -> Option<&str> {
         if let Some(Subject::Annotation(key)) = &self.subject { Some(key) } else { None }
     }

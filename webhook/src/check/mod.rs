@@ -73,7 +73,7 @@ pub struct Args {
     #[arg(long)]
     ignore_input_policies: bool,
 
-    /// Exit with status 1 on a warning too, unless it was there before the change
+    /// Exit with status 1 on a warning too, unless it was there before the change or an exception allows it
     #[arg(long)]
     deny_warnings: bool,
 

@@ -12,17 +12,15 @@ use super::{
     live::Live,
 };
 use crate::{
-    crd::{AnnotationPolicySpec, Mode, OciSource},
-    engine::{BuiltIns, Engine, Entry, PolicyError},
-    host::{Host, LoadError, Module},
+    crd::{AnnotationPolicySpec, InvalidField, Mode, OciSource},
+    engine::{BuiltIns, Engine, Entry, PolicyError, RuleEvaluator},
+    host::{Host, Module},
     store::{
         Binary, Objects, Store, StoreError,
         registry::{Keychain, RegistryError},
     },
     yaml::Node,
 };
-
-const SPEC_FIELDS: [&str; 4] = ["module", "mode", "namespaceSelector", "settings"];
 
 /// The value of `--policy`.
 #[derive(Clone, Debug)]
@@ -59,6 +57,7 @@ impl Local {
 pub struct Loader<'a> {
     store: &'a Store,
     host: Host,
+    evaluator: RuleEvaluator,
     locals: Vec<Local>,
     inventory: &'a Inventory,
     live: Option<&'a Live>,
@@ -84,7 +83,7 @@ impl<'a> Loader<'a> {
             ensure!(!taken, "two modules are called `{name}`; tell them apart with --policy NAME=FILE");
             locals.push(Local { name, binary: verified.binary().clone(), module });
         }
-        Ok(Self { store, host, locals, inventory, live })
+        Ok(Self { store, host, evaluator: RuleEvaluator::default(), locals, inventory, live })
     }
 
     /// The built-ins, overridden in turn by the cluster's policies, those among the inputs, and `--policy`.
@@ -103,9 +102,11 @@ impl<'a> Loader<'a> {
                 diagnostics.push(Diagnostic::new(Code::InvalidPolicy, message, Some(help), Some(place)));
                 continue;
             };
-            match spec_of(written) {
+            match AnnotationPolicySpec::from_manifest(
+                written.root.get(&["spec"]).map(Node::to_json).unwrap_or_default(),
+            ) {
                 Ok(spec) => drop(wanted.insert(name.to_owned(), (spec, Some(written)))),
-                Err((path, cause)) => {
+                Err(InvalidField { path, cause }) => {
                     diagnostics.push(problem(Code::InvalidPolicy, name, Some(written), &path, &cause));
                 }
             }
@@ -123,6 +124,9 @@ impl<'a> Loader<'a> {
         }
         for (name, (mut spec, written)) in wanted {
             let local = self.locals.iter().find(|local| local.stands_for(&name, &spec));
+            if local.is_some() {
+                spec.rules.clear();
+            }
             if local.is_some() && written.is_none() {
                 // The question is what the new module would refuse, whatever the mode of the one that runs now.
                 spec.mode = Mode::Enforce;
@@ -130,7 +134,7 @@ impl<'a> Loader<'a> {
             match self.entry(&name, &spec, local, &built_ins).await {
                 Ok(entry) => engine.put(entry),
                 Err((code, path, cause)) => {
-                    let diagnostic = problem(code, &name, written, path, &cause);
+                    let diagnostic = problem(code, &name, written, &path, &cause);
                     // A live policy that is broken is not the fault of the Services.
                     let asked_for = written.is_some() || local.is_some();
                     diagnostics.push(if asked_for { diagnostic } else { diagnostic.into_warning() });
@@ -146,15 +150,8 @@ impl<'a> Loader<'a> {
         spec: &AnnotationPolicySpec,
         local: Option<&Local>,
         built_ins: &BuiltIns,
-    ) -> Result<Entry, (Code, &'static str, String)> {
-        let invalid = |error: PolicyError| {
-            let path = match error {
-                PolicyError::Load(LoadError::Settings(_)) => "spec.settings",
-                PolicyError::Selector(_) => "spec.namespaceSelector",
-                _ => "spec.module",
-            };
-            (Code::InvalidPolicy, path, error.to_string())
-        };
+    ) -> Result<Entry, (Code, String, String)> {
+        let invalid = |error: PolicyError| (Code::InvalidPolicy, error.field().to_owned(), error.to_string());
         let module = match (local, &spec.module) {
             (Some(local), _) => Some(local.module.clone()),
             (None, Some(source)) if spec.mode != Mode::Disabled => {
@@ -168,9 +165,12 @@ impl<'a> Loader<'a> {
                             (Code::PolicyUnavailable, "spec.module")
                         }
                     };
-                    (code, path, error.to_string())
+                    (code, path.to_owned(), error.to_string())
                 })?;
                 Some(self.host.load(&verified).map_err(|error| invalid(error.into()))?)
+            }
+            (None, None) if spec.has_rules() && spec.mode != Mode::Disabled => {
+                Some(self.evaluator.load(&self.host).map_err(|error| invalid(error.into()))?)
             }
             (None, _) => None,
         };
@@ -205,25 +205,6 @@ fn config_map_of(written: &Node) -> Option<ConfigMap> {
     // Base64 may be folded over lines.
     let binary_data = texts("binaryData", |text| text.split_whitespace().collect());
     serde_json::from_value(json!({"data": texts("data", str::to_owned), "binaryData": binary_data})).ok()
-}
-
-/// Refuses what the resource's schema would. The error holds a field's path and the cause.
-fn spec_of(written: &Written) -> Result<AnnotationPolicySpec, (String, String)> {
-    let Some(node) = written.root.get(&["spec"]).filter(|spec| !spec.to_json().is_null()) else {
-        return Ok(AnnotationPolicySpec::default());
-    };
-    if let Some(unknown) = node.entries().iter().find(|entry| !SPEC_FIELDS.contains(&entry.key.as_str())) {
-        let cause = format!("spec has no field `{}`; it has {}", unknown.key, SPEC_FIELDS.join(", "));
-        return Err((format!("spec.{}", unknown.key), cause));
-    }
-    let spec: AnnotationPolicySpec =
-        serde_json::from_value(node.to_json()).map_err(|error| ("spec".to_owned(), error.to_string()))?;
-    let cause = match &spec.module {
-        Some(module) if module.config_map.is_some() == module.oci.is_some() => "set exactly one of configMap and oci",
-        Some(module) if module.config_map.is_some() && module.sha256.is_none() => "sha256 is required with configMap",
-        _ => return Ok(spec),
-    };
-    Err(("spec.module".into(), cause.into()))
 }
 
 fn problem(code: Code, name: &str, written: Option<&Written>, path: &str, cause: &str) -> Diagnostic {

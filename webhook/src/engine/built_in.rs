@@ -2,8 +2,10 @@
 
 use std::thread;
 
+use parking_lot::Mutex;
+
 use crate::{
-    host::{Host, LoadError, Module},
+    host::{Host, LoadError, Module, WeakModule},
     store::Verified,
 };
 
@@ -36,5 +38,24 @@ impl BuiltIns {
 
     pub fn iter(&self) -> impl Iterator<Item = (&'static str, &Module)> {
         BUILT_IN_NAMES.into_iter().zip(&self.0)
+    }
+}
+
+/// The module that evaluates `spec.rules`. It is larger than the four built-ins together, so it is compiled only when
+/// a policy has rules, is shared by all that do, and is dropped with the last of them.
+#[derive(Default)]
+pub struct RuleEvaluator(Mutex<WeakModule>);
+
+impl RuleEvaluator {
+    /// This blocks while the module compiles, here or for another caller.
+    pub fn load(&self, host: &Host) -> Result<Module, LoadError> {
+        let mut shared = self.0.lock();
+        if let Some(module) = shared.upgrade() {
+            return Ok(module);
+        }
+        let module = host.load(&Verified::embedded(include_bytes!("../../../policies/dist/rules.wasm"))?)?;
+        *shared = module.downgrade();
+        tracing::info!("loaded the evaluator of rules");
+        Ok(module)
     }
 }

@@ -2,6 +2,7 @@
 //! all judge through here. It knows no annotation and does no I/O.
 
 mod built_in;
+mod exceptions;
 mod policy;
 mod ratchet;
 #[cfg(test)]
@@ -13,12 +14,13 @@ use std::sync::Arc;
 use kube::core::{ParseExpressionError, Selector, SelectorExt};
 
 pub use self::{
-    built_in::{BUILT_IN_NAMES, BuiltIns},
+    built_in::{BUILT_IN_NAMES, BuiltIns, RuleEvaluator},
+    exceptions::Exceptions,
     policy::{Policy, Run},
     verdict::{Excuse, Finding, POLICY_FAILED, Verdict},
 };
 use crate::{
-    crd::{AnnotationPolicySpec, Mode},
+    crd::{AnnotationPolicySpec, InvalidField, Mode},
     facts::Facts,
     host::{Budget, LoadError, Module},
     service::Request,
@@ -31,8 +33,24 @@ pub enum PolicyError {
     Load(#[from] LoadError),
     #[error("the namespaceSelector is not valid: {0}")]
     Selector(#[from] ParseExpressionError),
-    #[error("spec.module is missing, and `{0}` is none of the built-in policies ({names})", names = BUILT_IN_NAMES.join(", "))]
+    #[error("spec.module is missing, and `{0}` is none of the built-in policies ({names}); set spec.rules or spec.module", names = BUILT_IN_NAMES.join(", "))]
     NoModule(String),
+    #[error(transparent)]
+    Rules(InvalidField),
+    #[error(transparent)]
+    Exceptions(InvalidField),
+}
+
+impl PolicyError {
+    /// The path of the field that is at fault.
+    pub fn field(&self) -> &str {
+        match self {
+            Self::Load(LoadError::Settings(_)) => "spec.settings",
+            Self::Load(_) | Self::NoModule(_) => "spec.module",
+            Self::Selector(_) => "spec.namespaceSelector",
+            Self::Rules(invalid) | Self::Exceptions(invalid) => &invalid.path,
+        }
+    }
 }
 
 /// What one AnnotationPolicy amounts to. Building it can fail; putting it in force cannot.
@@ -55,14 +73,15 @@ enum Scope {
 }
 
 impl Entry {
-    /// `module` is the one that `spec.module` names, or one to use in its place. A disabled policy needs none.
+    /// `module` is the one that `spec.module` names, or one to use in its place, or the evaluator of `spec.rules`. A
+    /// disabled policy needs none.
     pub fn new(
         name: &str,
         spec: &AnnotationPolicySpec,
         module: Option<Module>,
         built_ins: &BuiltIns,
     ) -> Result<Self, PolicyError> {
-        let is_shipped = module.is_some() || spec.module.is_some();
+        let is_shipped = module.is_some() || spec.module.is_some() || spec.has_rules();
         let built_in = built_ins.get(name);
         let module = if is_shipped { module } else { built_in.cloned() };
         let policy = match (spec.mode, module) {
@@ -70,8 +89,12 @@ impl Entry {
             (_, Some(module)) => Some(Arc::new(Policy::new(name, module, spec)?)),
             (_, None) => return Err(PolicyError::NoModule(name.to_owned())),
         };
+        // An exception names its namespace, so it holds there whichever of the two policies judges that namespace.
+        let exceptions = Exceptions::new(&spec.exceptions).map_err(PolicyError::Exceptions)?;
         let built_in = built_in.map(|module| {
-            if is_shipped { Policy::fallback(name, module, spec) } else { Policy::plain(name, module.clone()) }
+            let built_in =
+                if is_shipped { Policy::fallback(name, module, spec) } else { Policy::plain(name, module.clone()) };
+            built_in.with_exceptions(exceptions)
         });
         let displaced = if is_shipped && spec.mode != Mode::Enforce {
             Scope::Nowhere
@@ -84,9 +107,12 @@ impl Entry {
     /// Stands in for a policy whose module cannot be loaded for now. It fails wherever the policy applies, as one that
     /// traps does, so that an enforcing policy is never silently absent.
     pub fn unavailable(name: &str, spec: &AnnotationPolicySpec, built_ins: &BuiltIns) -> Result<Self, PolicyError> {
-        let policy = Some(Arc::new(Policy::unavailable(name, spec)?));
-        let built_in = built_ins.get(name).map(|module| Arc::new(Policy::fallback(name, module, spec)));
-        Ok(Self { name: name.into(), policy, built_in, displaced: Scope::Nowhere })
+        // A mistake in the exceptions is reported when the policy loads. It must not keep the stand-in from failing.
+        let exceptions = Exceptions::new(&spec.exceptions).unwrap_or_default();
+        let policy = Some(Arc::new(Policy::unavailable(name, spec)?.with_exceptions(exceptions.clone())));
+        let built_in =
+            built_ins.get(name).map(|module| Policy::fallback(name, module, spec).with_exceptions(exceptions));
+        Ok(Self { name: name.into(), policy, built_in: built_in.map(Arc::new), displaced: Scope::Nowhere })
     }
 
     fn of_built_in(name: &str, module: &Module) -> Self {
@@ -99,7 +125,7 @@ impl Entry {
         self.policy.as_ref()
     }
 
-    fn applicable(&self, request: &Request, facts: &Facts) -> impl Iterator<Item = &Arc<Policy>> + use<'_> {
+    pub fn applicable(&self, request: &Request, facts: &Facts) -> impl Iterator<Item = &Arc<Policy>> + use<'_> {
         let namespace = &request.object.service.namespace;
         let displaced = match &self.displaced {
             Scope::Nowhere => false,

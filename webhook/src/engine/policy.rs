@@ -5,21 +5,21 @@ use std::{collections::HashMap, sync::Arc};
 use kube::core::{Selector, SelectorExt};
 
 use super::{
-    Excuse, Finding, POLICY_FAILED, PolicyError,
+    BUILT_IN_NAMES, Exceptions, Excuse, Finding, POLICY_FAILED, PolicyError,
     ratchet::{self, Mistake},
 };
 use crate::{
     contract::{self, Operation, Severity},
-    crd::{AnnotationPolicySpec, Mode},
+    crd::{AnnotationPolicySpec, InvalidField, Mode},
     facts::Facts,
-    host::{Budget, Fault, Module, Trace},
+    host::{Budget, Fault, LoadError, Module, Trace},
     service::Request,
 };
 
 const NO_SETTINGS: &str = "{}";
 
 /// A module that declares this code enforces `deletion-protection`, as `schema` and the copies made of it do.
-const DELETION_PROTECTED: &str = "deletion-protected";
+pub(super) const DELETION_PROTECTED: &str = "deletion-protected";
 
 /// What a policy may do about a [removal](Request::is_removal).
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +42,7 @@ pub struct Policy {
     settings: Arc<str>,
     selector: Option<Selector>,
     removals: Removals,
+    exceptions: Exceptions,
 }
 
 /// What one policy made of one request.
@@ -55,6 +56,8 @@ pub struct Run {
     pub trace: Trace,
     /// One of its calls might have finished on a larger budget.
     pub over_budget: bool,
+    /// The places in `spec.exceptions` of those that lifted an error.
+    pub exceptions_used: Vec<usize>,
 }
 
 impl Run {
@@ -68,13 +71,28 @@ impl Run {
 }
 
 impl Policy {
-    /// Applies the mode, selector and settings of `spec` to `module`. The caller has seen to `spec.module`.
+    /// Applies the mode, selector, settings and exceptions of `spec` to `module`. The caller has seen to it that
+    /// `module` is the one that `spec.module` names, or the evaluator of `spec.rules`.
     pub fn new(name: &str, module: Module, spec: &AnnotationPolicySpec) -> Result<Self, PolicyError> {
         let settings = spec.settings_json();
-        module.check_settings(&settings)?;
+        if spec.has_rules() {
+            check_rules(name, &module, &settings)?;
+        } else {
+            module.check_settings(&settings)?;
+        }
         let plain = Self::plain(name, module);
-        let removals = if spec.judge_removals { Removals::Judged } else { plain.removals };
-        Ok(Self { mode: spec.mode, settings: settings.into(), selector: spec.selector()?, removals, ..plain })
+        Ok(Self {
+            removals: if spec.judge_removals { Removals::Judged } else { plain.removals },
+            mode: spec.mode,
+            settings: settings.into(),
+            selector: spec.selector()?,
+            exceptions: Exceptions::new(&spec.exceptions).map_err(PolicyError::Exceptions)?,
+            ..plain
+        })
+    }
+
+    pub(super) fn with_exceptions(self, exceptions: Exceptions) -> Self {
+        Self { exceptions, ..self }
     }
 
     /// Enforces everywhere, with no settings.
@@ -86,6 +104,7 @@ impl Policy {
             mode: Mode::Enforce,
             settings: NO_SETTINGS.into(),
             selector: None,
+            exceptions: Exceptions::default(),
         }
     }
 
@@ -100,9 +119,16 @@ impl Policy {
     }
 
     pub(super) fn unavailable(name: &str, spec: &AnnotationPolicySpec) -> Result<Self, PolicyError> {
-        let selector = spec.selector()?;
-        let removals = if spec.judge_removals { Removals::Judged } else { Removals::Exempt };
-        Ok(Self { name: name.into(), module: None, mode: spec.mode, settings: NO_SETTINGS.into(), selector, removals })
+        let (selector, exceptions) = (spec.selector()?, Exceptions::default());
+        Ok(Self {
+            name: name.into(),
+            module: None,
+            mode: spec.mode,
+            settings: NO_SETTINGS.into(),
+            selector,
+            exceptions,
+            removals: if spec.judge_removals { Removals::Judged } else { Removals::Exempt },
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -115,6 +141,10 @@ impl Policy {
 
     pub fn mode(&self) -> Mode {
         self.mode
+    }
+
+    pub fn exceptions(&self) -> &Exceptions {
+        &self.exceptions
     }
 
     pub fn selects(&self, namespace: &str, facts: &Facts) -> bool {
@@ -131,16 +161,17 @@ impl Policy {
         request.operation != Operation::Delete || self.removals != Removals::Exempt
     }
 
-    /// Runs the policy whatever its selector says, then applies the ratchet and its mode.
+    /// Runs the policy whatever its selector says, then applies its exceptions, the ratchet and its mode.
     pub fn run(&self, request: &Request, facts: &Facts, budget: Budget) -> Run {
         let (answer, trace) = self.validate(request, facts, budget);
         let reported = match answer {
             Ok(reported) => reported,
-            Err(fault) => return Run { trace, ..self.failed(request, fault) },
+            Err(fault) => return self.failed(request, facts, fault, trace),
         };
         let service = &request.object.service;
         let findings = reported.iter().map(|finding| Finding::reported(self.name.clone(), finding, service)).collect();
         let mut run = Run { findings, trace, ..self.empty_run() };
+        self.apply_exceptions(&mut run, request, facts);
         if run.has_errors() && exemption(request).is_none() {
             self.ratchet(&mut run, &reported, request, facts, budget);
         }
@@ -148,10 +179,18 @@ impl Policy {
     }
 
     /// The run of a policy that gave no answer. The old Service never excuses that.
-    pub fn failed(&self, request: &Request, fault: Fault) -> Run {
-        let findings = vec![Finding::failure(self.name.clone(), &fault)];
-        let run = Run { findings, over_budget: fault.is_over_budget(), fault: Some(fault), ..self.empty_run() };
+    pub fn failed(&self, request: &Request, facts: &Facts, fault: Fault, trace: Trace) -> Run {
+        let findings = vec![Finding::failure(self.name.clone(), &fault, trace.part.as_deref())];
+        let over_budget = fault.is_over_budget();
+        let mut run = Run { findings, over_budget, fault: Some(fault), trace, ..self.empty_run() };
+        self.apply_exceptions(&mut run, request, facts);
         self.soften(run, request)
+    }
+
+    fn apply_exceptions(&self, run: &mut Run, request: &Request, facts: &Facts) {
+        if run.has_errors() {
+            run.exceptions_used = self.exceptions.apply(&mut run.findings, request, facts.time());
+        }
     }
 
     fn validate(
@@ -168,7 +207,15 @@ impl Policy {
 
     fn empty_run(&self) -> Run {
         let (policy, mode) = (self.name.clone(), self.mode);
-        Run { policy, mode, findings: Vec::new(), fault: None, trace: Trace::default(), over_budget: false }
+        Run {
+            policy,
+            mode,
+            findings: Vec::new(),
+            fault: None,
+            trace: Trace::default(),
+            over_budget: false,
+            exceptions_used: Vec::new(),
+        }
     }
 
     fn ratchet(&self, run: &mut Run, reported: &[contract::Finding], request: &Request, facts: &Facts, budget: Budget) {
@@ -217,6 +264,22 @@ impl Policy {
             }
             Removals::Judged => true,
         }
+    }
+}
+
+fn check_rules(name: &str, evaluator: &Module, settings: &str) -> Result<(), PolicyError> {
+    // Whoever adds a rule under such a name means to add a check, and would switch off all of the built-in's.
+    if BUILT_IN_NAMES.contains(&name) {
+        let cause = format!("rules would replace the built-in policy `{name}`; give them a policy of another name");
+        return Err(PolicyError::Rules(InvalidField::new("metadata.name", cause)));
+    }
+    match evaluator.check_settings(settings) {
+        Err(LoadError::Settings(cause)) => {
+            // The evaluator starts each message with the path of the field at fault.
+            let path = cause.split_once(": ").map_or("spec.rules", |(path, _)| path);
+            Err(PolicyError::Rules(InvalidField::new(path, &cause)))
+        }
+        other => Ok(other?),
     }
 }
 

@@ -60,6 +60,8 @@ pub struct Finding {
 pub enum Excuse {
     /// The old Service had the same mistake.
     AlreadyThere,
+    /// One of `spec.exceptions` lifts it. The message gives the reason and the expiry.
+    Exception,
     NotALoadBalancer,
     Deleting,
     WarnMode,
@@ -70,6 +72,7 @@ impl Excuse {
     pub fn note(self) -> &'static str {
         match self {
             Self::AlreadyThere => "already there before this change",
+            Self::Exception => "an error without the exception",
             Self::NotALoadBalancer => "an error on a LoadBalancer Service",
             Self::Deleting => "allowed during deletion",
             Self::WarnMode => "an error once the policy is enforced",
@@ -113,7 +116,9 @@ impl Finding {
         }
     }
 
-    pub(super) fn failure(policy: Arc<str>, fault: &Fault) -> Self {
+    /// `part` is what the policy had said that it was working on.
+    pub(super) fn failure(policy: Arc<str>, fault: &Fault, part: Option<&str>) -> Self {
+        let part = part.map(|part| format!(", in {part},")).unwrap_or_default();
         Self {
             severity: Severity::Error,
             excuse: None,
@@ -121,7 +126,7 @@ impl Finding {
             subject: None,
             path: None,
             span: None,
-            message: format!("policy `{policy}` {fault}"),
+            message: format!("policy `{policy}`{part} {fault}"),
             help: Some(format!(
                 "the fault is the policy's; an administrator can roll back the AnnotationPolicy `{policy}` or set its \
                  mode to Warn"

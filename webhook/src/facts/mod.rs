@@ -63,9 +63,13 @@ impl Facts {
         }
     }
 
+    pub fn time(&self) -> Timestamp {
+        self.fixed_time.unwrap_or_else(Timestamp::now)
+    }
+
     /// In seconds since 1970.
     pub fn now(&self) -> u64 {
-        self.fixed_time.unwrap_or_else(Timestamp::now).as_second().try_into().unwrap_or(0)
+        self.time().as_second().try_into().unwrap_or(0)
     }
 
     /// An address is not owned only if there is a source, and every source could be read and lacks it.

@@ -4,11 +4,14 @@ use std::net::IpAddr;
 
 use wasmtime::Result;
 
-use super::limits::{Fault, Limiter};
+use super::{
+    effective,
+    limits::{Fault, Limiter},
+};
 use crate::{
     contract::{
         Controller, Ownership, Pairs, PlanAvailability, Service, SpecOptions,
-        lookup::{self, AnnotatedService, ServiceName},
+        lookup::{self, AnnotatedService, EffectiveAnnotation, ServiceName},
         types,
     },
     facts::{Facts, Term},
@@ -19,6 +22,8 @@ use crate::{
 // Fuel counts only the policy's own instructions. The host's work is counted here, roughly in bytes copied.
 const COST_OF_CALL: usize = 256;
 const COST_OF_ITEM: usize = 16;
+/// Parsing a byte costs about as much as copying this many.
+const COST_OF_PARSING: usize = 8;
 const FUEL_PER_COST: u64 = 8;
 
 /// The most that one other namespace adds to an answer. Without it, what one tenant stores could use up the limits of
@@ -27,6 +32,7 @@ const MAX_COST_OF_NAMESPACE: usize = 1 << 20;
 
 const MAX_LOG_LINES: usize = 100;
 const MAX_LINE_CHARS: usize = 500;
+const MAX_PART_CHARS: usize = 100;
 
 /// What the host noticed during a call.
 #[derive(Clone, Debug, Default)]
@@ -37,6 +43,8 @@ pub struct Trace {
     pub missed_address: bool,
     /// The policy was told that a plan is not offered.
     pub missed_plan: bool,
+    /// The part of itself that the policy last said it was working on.
+    pub part: Option<String>,
 }
 
 /// The host's side of one instance.
@@ -66,6 +74,14 @@ impl Session {
         let answer = find(request, facts);
         self.charge(asked + answer.cost())?;
         Ok(answer)
+    }
+
+    /// What it costs to read a Service's annotations together with the defaults. It is paid before the work is done.
+    fn cost_of_merging(&self, service: fn(&Request) -> Option<&Service>) -> usize {
+        let Some((request, facts)) = &self.scope else { return 0 };
+        let sections = facts.installation.classes.values().chain([&facts.installation.defaults]);
+        let defaults: usize = sections.flatten().map(|(key, value)| key.cost() + value.cost()).sum();
+        service(request).map_or(0, |service| COST_OF_PARSING * service.size() + defaults)
     }
 
     /// Describes the Services that `term` finds, except the one under review.
@@ -193,6 +209,27 @@ impl lookup::Host for Session {
         self.answer(0, |request, _| request.object.options.clone())
     }
 
+    fn effective_annotations(&mut self) -> Result<Vec<EffectiveAnnotation>> {
+        self.charge(self.cost_of_merging(|request| Some(&request.object.service)))?;
+        self.answer(0, |request, facts| {
+            let created_with = request.old.as_ref().map(|old| old.created_with.clone()).unwrap_or_default();
+            effective::annotations(&request.object.service, &created_with, &facts.installation)
+        })
+    }
+
+    fn old_effective_annotations(&mut self) -> Result<Option<Vec<EffectiveAnnotation>>> {
+        self.charge(self.cost_of_merging(|request| Some(&request.old.as_ref()?.service)))?;
+        self.answer(0, |request, facts| {
+            let old = request.old.as_ref()?;
+            Some(effective::annotations(&old.service, &old.created_with, &facts.installation))
+        })
+    }
+
+    fn working_on(&mut self, part: String) -> Result<()> {
+        self.trace.part = Some(one_line(&part, MAX_PART_CHARS));
+        self.charge(part.len())
+    }
+
     fn log(&mut self, line: String) -> Result<()> {
         if self.trace.log.len() < MAX_LOG_LINES {
             self.trace.log.push(one_line(&line, MAX_LINE_CHARS));
@@ -272,6 +309,12 @@ impl Cost for ServiceName {
 impl Cost for AnnotatedService {
     fn cost(&self) -> usize {
         self.namespace.cost() + self.name.cost() + self.value.cost()
+    }
+}
+
+impl Cost for EffectiveAnnotation {
+    fn cost(&self) -> usize {
+        self.key.cost() + self.origin.cost() + self.written.cost() + self.raw.cost() + self.json.cost()
     }
 }
 

@@ -4,10 +4,14 @@
 
 mod cache;
 mod compiler;
+mod effective;
 mod limits;
 mod lookup;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use wasmtime::{
     Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, Store,
@@ -173,7 +177,21 @@ struct Loaded {
     sha256: String,
 }
 
+/// Finds a [`Module`] again for as long as something else holds it.
+#[derive(Default)]
+pub struct WeakModule(Weak<Loaded>);
+
+impl WeakModule {
+    pub fn upgrade(&self) -> Option<Module> {
+        self.0.upgrade().map(Module)
+    }
+}
+
 impl Module {
+    pub fn downgrade(&self) -> WeakModule {
+        WeakModule(Arc::downgrade(&self.0))
+    }
+
     pub fn metadata(&self) -> &Metadata {
         &self.0.metadata
     }

@@ -191,8 +191,15 @@ mod tests {
     }
 
     fn answer(mode: Mode, findings: Vec<Finding>) -> Answer {
-        let run =
-            Run { policy: "rules".into(), mode, findings, fault: None, trace: Trace::default(), over_budget: false };
+        let run = Run {
+            policy: "rules".into(),
+            mode,
+            findings,
+            fault: None,
+            trace: Trace::default(),
+            over_budget: false,
+            exceptions_used: Vec::new(),
+        };
         Answer::verdict("7".into(), "web", &Verdict { runs: vec![run] })
     }
 

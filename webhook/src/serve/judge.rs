@@ -14,7 +14,7 @@ use super::review::{Review, Unjudged};
 use crate::{
     engine::{Engine, Policy, Run, Verdict},
     facts::{Facts, LiveFacts},
-    host::{Budget, Fault},
+    host::{Budget, Fault, Trace},
     keyed::Keyed,
     lane::SlowLane,
     service::Request,
@@ -94,6 +94,10 @@ impl Judge {
             move || policy.run(&request, &facts, Budget::Full)
         };
         let run = self.lane.run(&request.object.service.namespace, policy.name(), work);
-        timeout_at(deadline, run).await.ok().flatten().unwrap_or_else(|| policy.failed(request, Fault::Deadline))
+        timeout_at(deadline, run)
+            .await
+            .ok()
+            .flatten()
+            .unwrap_or_else(|| policy.failed(request, facts, Fault::Deadline, Trace::default()))
     }
 }

@@ -1,15 +1,16 @@
-//! `self-test`, which `helm test` runs: proves that the API server calls the webhook and heeds it.
+//! `self-test`, which `helm test` runs: proves that the API server calls the webhook and heeds it, and that the
+//! CRD has every field that the webhook knows.
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use hypervisor_process::kubernetes;
 use k8s_openapi::api::core::v1::Service;
 use kube::{Api, api::PostParams};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use crate::watch::call;
+use crate::{crd::OutdatedCrd, watch::call};
 
 /// The test's own rights are only moments old.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -23,6 +24,10 @@ pub struct SelfTestArgs {
     /// Where to try a bad Service, as a dry run
     #[arg(long, value_name = "NAMESPACE", default_value = "kube-system")]
     namespace: String,
+
+    /// Check the CRD and try no Service, for an installation whose policy `schema` does not enforce
+    #[arg(long)]
+    crd_only: bool,
 }
 
 impl SelfTestArgs {
@@ -32,6 +37,12 @@ impl SelfTestArgs {
 
     async fn test(self) -> anyhow::Result<()> {
         let client = kubernetes::connect(self.kubeconfig.as_deref(), None).await?;
+        if let Some(outdated) = OutdatedCrd::detect(&client).await.context("cannot read the CRD's schema")? {
+            bail!(outdated);
+        }
+        if self.crd_only {
+            return crate::command::print("The AnnotationPolicy CRD is not older than the webhook.\n");
+        }
         let services = Api::<Service>::namespaced(client, &self.namespace);
         let bad = serde_json::from_value(json!({
             "metadata": {"generateName": "self-test-", "annotations": {"lb.hypervisor.io/idle-timeout": "never"}},

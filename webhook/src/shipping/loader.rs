@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     crd::{AnnotationPolicySpec, Mode, ModuleSource, OciSource, Problem},
-    engine::{Entry, PolicyError},
+    engine::{Entry, PolicyError, RuleEvaluator},
     host::{LoadError, Module},
     store::{Objects, Verified, registry::Keychain},
     watch::call,
@@ -31,6 +31,7 @@ const WATCH_LAG: Duration = Duration::from_secs(2);
 pub(super) struct Loader {
     context: Arc<Context>,
     compilers: Arc<Semaphore>,
+    evaluator: Arc<RuleEvaluator>,
 }
 
 /// A generation that is ready to be put in force.
@@ -52,7 +53,7 @@ pub(super) enum Loaded {
 
 impl Loader {
     pub fn new(context: Arc<Context>) -> Self {
-        Self { context, compilers: Arc::new(Semaphore::new(COMPILERS)) }
+        Self { context, compilers: Arc::new(Semaphore::new(COMPILERS)), evaluator: Arc::default() }
     }
 
     /// The last version that loaded, if any has. The problem's reason is [`NOT_RESTORED`] if trying again may help.
@@ -171,8 +172,10 @@ impl Loader {
         running: Option<Module>,
     ) -> Result<Version, Problem> {
         let (context, name, spec) = (self.context.clone(), observed.policy.name_any(), spec.clone());
+        let evaluator = self.evaluator.clone();
         self.off_thread(move || {
             let module = match (&verified, running) {
+                _ if spec.has_rules() && spec.mode != Mode::Disabled => Some(evaluator.load(&context.host)?),
                 (None, _) => None,
                 (Some(verified), Some(running)) if running.sha256() == verified.binary().sha256() => Some(running),
                 (Some(verified), _) => Some(context.host.load(verified)?),

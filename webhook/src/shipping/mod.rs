@@ -4,6 +4,7 @@
 //! says so in the status. There is no leader: replicas agree through the copy, the status and a Lease.
 
 mod audit;
+mod crd_check;
 mod last_good;
 mod loader;
 mod observed;
@@ -22,6 +23,7 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::{
+    crd_check::CrdCheck,
     loader::Loader,
     observed::Observed,
     replicas::{Members, Membership},
@@ -72,6 +74,7 @@ impl Shipping {
         let mut workers = Workers {
             loader: Arc::new(Loader::new(context.clone())),
             members: membership.members(),
+            crd: CrdCheck::start(context.client.clone()),
             by_name: HashMap::new(),
             not_found: 0,
             restored: restored.clone(),
@@ -99,6 +102,7 @@ struct Workers {
     context: Arc<Context>,
     loader: Arc<Loader>,
     members: watch::Receiver<Members>,
+    crd: CrdCheck,
     by_name: HashMap<String, Worker>,
     /// The 404s since the last list that succeeded.
     not_found: u32,
@@ -142,7 +146,8 @@ impl Workers {
         }
         // The worker of an earlier object with this name must be gone before its successor puts anything in force.
         self.by_name.remove(&name);
-        let worker = Worker::start(self.context.clone(), self.loader.clone(), self.members.clone(), observed);
+        let worker =
+            Worker::start(self.context.clone(), self.loader.clone(), self.members.clone(), self.crd.clone(), observed);
         self.by_name.insert(name, worker);
     }
 }

@@ -15,8 +15,10 @@ pub(super) const NOT_STORED: &str = "CopyNotStored";
 pub(super) const NOT_RESTORED: &str = "CopyNotRestored";
 pub(super) const COMPILER_FAILED: &str = "CompilerFailed";
 pub(super) const INVALID_SPEC: &str = "InvalidSpec";
-const INVALID_MODULE: &str = "InvalidModule";
+pub(super) const INVALID_MODULE: &str = "InvalidModule";
 const INVALID_SETTINGS: &str = "InvalidSettings";
+const INVALID_RULES: &str = "InvalidRules";
+const INVALID_EXCEPTIONS: &str = "InvalidExceptions";
 const INVALID_SELECTOR: &str = "InvalidSelector";
 
 impl Problem {
@@ -26,7 +28,8 @@ impl Problem {
 
     /// Whether trying the same generation again could end differently, as when its module is signed a moment later.
     pub(super) fn may_pass(&self) -> bool {
-        ![INVALID_SPEC, INVALID_MODULE, INVALID_SETTINGS, INVALID_SELECTOR].contains(&self.reason.as_str())
+        ![INVALID_SPEC, INVALID_MODULE, INVALID_SETTINGS, INVALID_SELECTOR, INVALID_RULES, INVALID_EXCEPTIONS]
+            .contains(&self.reason.as_str())
     }
 }
 
@@ -37,6 +40,8 @@ impl From<PolicyError> for Problem {
             PolicyError::Load(LoadError::Compiler(_)) => COMPILER_FAILED,
             PolicyError::Load(_) | PolicyError::NoModule(_) => INVALID_MODULE,
             PolicyError::Selector(_) => INVALID_SELECTOR,
+            PolicyError::Rules(_) => INVALID_RULES,
+            PolicyError::Exceptions(_) => INVALID_EXCEPTIONS,
         };
         Self::new(reason, error)
     }

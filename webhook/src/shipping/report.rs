@@ -29,15 +29,19 @@ const RETRY: Duration = Duration::from_secs(2);
 pub(super) async fn keep_current(state: &State, mut members: watch::Receiver<Members>) {
     let (mut objects, mut progress, mut audits) =
         (state.object.subscribe(), state.progress.subscribe(), state.audit.subscribe());
+    let mut crds = state.crd.outdated.clone();
     let api = Api::<AnnotationPolicy>::all(state.context.client.clone());
     let (mut told, mut corrections, mut written_at) = (None, 0, Instant::now());
     loop {
         let mut policy = objects.borrow_and_update().policy.clone();
         let own = own_status(state, &progress.borrow_and_update());
         let (alive, audit) = (members.borrow_and_update().clone(), audits.borrow_and_update().clone());
-        let wanted = status::merge(&policy, &own, &alive, audit.as_ref());
+        let crd = crds.borrow_and_update().clone();
+        let wanted = status::merge(&policy, &own, &alive, audit.as_ref(), crd.as_ref());
+        // Taken from the status, so that every replica serves the figures of the one that audits.
+        state.count_stale_exceptions(wanted.audit.as_ref().map_or(&[], |audit| &audit.stale_exceptions));
         let is_stale = own.observed_generation > 0 && policy.status.as_ref() != Some(&wanted);
-        let news = Some((policy.metadata.generation, own, audit));
+        let news = Some((policy.metadata.generation, own, audit, crd));
         let is_news = news != told;
         let next_correction = written_at + CORRECTIONS.delay(corrections, 0.0);
         let wants_to_correct = is_stale && !is_news && alive.is_current;
@@ -67,6 +71,7 @@ pub(super) async fn keep_current(state: &State, mut members: watch::Receiver<Mem
             _ = progress.changed() => {}
             _ = members.changed() => {}
             _ = audits.changed() => {}
+            Ok(()) = crds.changed() => {}
             () = sleep_until(next_correction), if wants_to_correct && !is_due => {}
         }
     }

@@ -4,9 +4,12 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::ResourceExt;
 
-use super::replicas::Members;
+use super::{problem::INVALID_MODULE, replicas::Members};
 use crate::{
-    crd::{AnnotationPolicy, AnnotationPolicyStatus, Audit, LastGood, Mode, ReplicaStatus},
+    crd::{
+        AnnotationPolicy, AnnotationPolicyStatus, Audit, LastGood, Mode, OutdatedCrd, ReplicaStatus, StaleException,
+        Staleness,
+    },
     engine::BUILT_IN_NAMES,
     text::count,
 };
@@ -20,6 +23,7 @@ pub(super) fn merge(
     own: &ReplicaStatus,
     members: &Members,
     audit: Option<&Audit>,
+    crd: Option<&OutdatedCrd>,
 ) -> AnnotationPolicyStatus {
     let old = policy.status.clone().unwrap_or_default();
     let mut replicas = old.replicas.clone();
@@ -34,9 +38,15 @@ pub(super) fn merge(
     let audit =
         audit.filter(|audit| Some(audit.generation) == newest.running_generation && policy.spec.mode != Mode::Disabled);
 
-    let mut conditions = vec![ready(policy, &replicas, replicas.len() + unheard)];
+    let mut ready = ready(policy, &replicas, replicas.len() + unheard);
+    if crd.is_some() && ready.reason == INVALID_MODULE && policy.spec.module.is_none() {
+        ready.message += ". If it had rules, the outdated CRD has dropped them; see the condition CRDOutdated";
+    }
+    let mut conditions = vec![ready];
     conditions.extend(outdated(&replicas));
     conditions.extend(audit.and_then(failing));
+    conditions.extend(audit.and_then(|audit| stale_exceptions(&audit.stale_exceptions)));
+    conditions.extend(crd.map(|crd| condition("CRDOutdated", "True", "FieldsDropped", crd.to_string())));
     for condition in &mut conditions {
         condition.observed_generation = policy.metadata.generation;
         let is_same = |old: &&Condition| old.type_ == condition.type_ && old.status == condition.status;
@@ -117,6 +127,24 @@ fn failing(audit: &Audit) -> Option<Condition> {
     Some(condition("Failing", "True", "FailsOnEveryService", message))
 }
 
+fn stale_exceptions(exceptions: &[StaleException]) -> Option<Condition> {
+    const NAMED: usize = 5;
+    if exceptions.is_empty() {
+        return None;
+    }
+    let describe = |StaleException { index, namespace, name, state }: &StaleException| {
+        let name = name.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
+        let cause = if *state == Staleness::Expired { "has expired" } else { "matches nothing" };
+        format!("spec.exceptions[{index}] for {namespace}{name} {cause}")
+    };
+    let mut parts: Vec<_> = exceptions.iter().take(NAMED).map(describe).collect();
+    if exceptions.len() > NAMED {
+        parts.push(format!("status.audit.staleExceptions has {} more", exceptions.len() - NAMED));
+    }
+    let has_expired = exceptions.iter().any(|exception| exception.state == Staleness::Expired);
+    Some(condition("StaleExceptions", "True", if has_expired { "Expired" } else { "Unused" }, parts.join("; ")))
+}
+
 fn condition(kind: &str, status: &str, reason: &str, message: String) -> Condition {
     Condition {
         type_: kind.into(),
@@ -163,9 +191,9 @@ mod tests {
     /// Writes the status as `own` would, and returns its conditions.
     fn report(policy: &mut AnnotationPolicy, own: &ReplicaStatus, members: &[&str]) -> String {
         let members = alive(members);
-        let status = merge(policy, own, &members, None);
+        let status = merge(policy, own, &members, None, None);
         policy.status = Some(status.clone());
-        assert_eq!(merge(policy, own, &members, None), status);
+        assert_eq!(merge(policy, own, &members, None, None), status);
         status
             .conditions
             .iter()
@@ -192,7 +220,7 @@ mod tests {
     fn replicas_that_do_not_know_of_each_other_agree() {
         let mut policy = second_generation("limits");
         let view = |policy: &AnnotationPolicy, name: &str| {
-            merge(policy, &replica(name, 2), &Members { is_current: false, ..alive(&[name]) }, None)
+            merge(policy, &replica(name, 2), &Members { is_current: false, ..alive(&[name]) }, None, None)
         };
         policy.status = Some(view(&policy, "a"));
         policy.status = Some(view(&policy, "b"));
@@ -216,7 +244,8 @@ mod tests {
     fn a_policy_that_never_loaded_tells_what_runs_in_its_place() {
         let problem = Some(Problem { reason: "InvalidSettings".into(), message: "a typo".into() });
         let own = ReplicaStatus { running_generation: None, problem, ..replica("a", 0) };
-        let message = |name| merge(&second_generation(name), &own, &alive(&["a"]), None).conditions.remove(0).message;
+        let message =
+            |name| merge(&second_generation(name), &own, &alive(&["a"]), None, None).conditions.remove(0).message;
         assert_eq!(message("limits"), "a typo. The policy is skipped");
         assert_eq!(message("schema"), "a typo. The built-in `schema` enforces everywhere, with its default settings");
     }

@@ -14,6 +14,7 @@ use tracing::Instrument;
 
 use super::{
     Context, audit,
+    crd_check::CrdCheck,
     loader::{Loaded, Loader, Version},
     observed::Observed,
     problem::NOT_RESTORED,
@@ -22,7 +23,7 @@ use super::{
     status::FAILS_CLOSED,
 };
 use crate::{
-    crd::{Audit, Mode, Problem},
+    crd::{Audit, Mode, Problem, StaleException},
     engine::{Engine, Entry},
     host::Module,
 };
@@ -47,6 +48,7 @@ pub(super) struct State {
     pub object: watch::Sender<Arc<Observed>>,
     pub progress: watch::Sender<Progress>,
     pub audit: watch::Sender<Option<Audit>>,
+    pub crd: CrdCheck,
     loader: Arc<Loader>,
     started: CancellationToken,
     /// Held while the engine is edited, since the task may run on for a moment after it is aborted.
@@ -68,6 +70,7 @@ impl Worker {
         context: Arc<Context>,
         loader: Arc<Loader>,
         members: watch::Receiver<Members>,
+        crd: CrdCheck,
         observed: Observed,
     ) -> Self {
         let state = Arc::new(State {
@@ -76,6 +79,7 @@ impl Worker {
             object: watch::Sender::new(Arc::new(observed)),
             progress: watch::Sender::default(),
             audit: watch::Sender::default(),
+            crd,
             loader,
             started: CancellationToken::new(),
             is_dropped: Mutex::new(false),
@@ -125,6 +129,7 @@ impl State {
             let mut objects = self.object.subscribe();
             loop {
                 let observed = objects.borrow_and_update().clone();
+                self.crd.check_soon();
                 if self.progress.borrow().fails_closed {
                     self.fail_closed(&observed);
                 }
@@ -251,6 +256,14 @@ impl State {
     fn stop_failing_closed(&self) {
         if self.progress.send_if_modified(|progress| std::mem::take(&mut progress.fails_closed)) {
             self.edit_engine(|engine| engine.remove(&self.name));
+        }
+    }
+
+    /// Sets the gauge, unless the policy is gone and its series with it.
+    pub fn count_stale_exceptions(&self, stale: &[StaleException]) {
+        let is_dropped = self.is_dropped.lock();
+        if !*is_dropped {
+            self.context.metrics.stale_exceptions(&self.name, stale);
         }
     }
 

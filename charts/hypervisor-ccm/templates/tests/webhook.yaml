@@ -1,8 +1,9 @@
 {{- $webhook := list . "webhook" }}
 {{- $enforces := eq (dig "mode" "Enforce" (.Values.policies.schema | default dict)) "Enforce" }}
-{{- if and (include "hypervisor.runs" $webhook) (include "hypervisor.serves" $webhook) $enforces }}
+{{- if and (include "hypervisor.runs" $webhook) (include "hypervisor.serves" $webhook) }}
 {{- $name := print (include "hypervisor.name" .) "-webhook-test" }}
-# Has the API server try a bad Service, as a dry run, and expects a refusal.
+# Checks that the CRD is as new as the webhook. Then has the API server try a bad Service, as a dry run, and expects a
+# refusal.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -16,10 +17,10 @@ spec:
   containers:
     - name: self-test
       command: [hypervisor-webhook]
-      args: [self-test, --namespace={{ .Release.Namespace }}]
+      args: [self-test, --namespace={{ .Release.Namespace }}{{ if not $enforces }}, --crd-only{{ end }}]
       {{- include "hypervisor.container" $webhook | nindent 6 }}
 {{- /* A dry run takes the right to create, so that right lasts only as long as the test. */}}
-{{- range $kind := list "ServiceAccount" "Role" "RoleBinding" }}
+{{- range $kind := $enforces | ternary (list "ServiceAccount" "Role" "RoleBinding") (list "ServiceAccount") }}
 ---
 apiVersion: {{ eq $kind "ServiceAccount" | ternary "v1" "rbac.authorization.k8s.io/v1" }}
 kind: {{ $kind }}

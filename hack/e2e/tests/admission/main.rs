@@ -3,11 +3,14 @@
 mod account;
 mod cases;
 mod copies;
+mod exceptions;
 mod intent;
 mod monitoring;
 mod removals;
 mod replicas;
 mod requests;
+mod rules;
+mod same_as_kubernetes;
 mod shipping;
 mod signatures;
 mod stories;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use testbed::{Bed, Shell, manual};
 
 #[tokio::test]
@@ -18,15 +18,40 @@ async fn the_demo_tells_its_story_and_the_readme_shows_its_refusal() -> Result<(
     Ok(())
 }
 
-/// Runs each `sh` block in turn. A `text` block is what the one before it prints, with `...` for what is left out.
+/// The tutorial's blocks that need no Rust, and the rest.
+fn tutorial() -> Result<[Vec<(String, String)>; 2]> {
+    let mut blocks = manual::blocks("docs/policy-tutorial.md")?;
+    let first_in_rust = blocks.iter().position(|(_, script)| script.contains("policy new team"));
+    let in_rust = blocks.split_off(first_in_rust.context("the tutorial makes no module")?);
+    ensure!(blocks.len() > 5 && in_rust.len() > 8);
+    Ok([blocks, in_rust])
+}
+
 #[tokio::test]
-async fn the_tutorial_works_word_for_word() -> Result<()> {
+async fn the_tutorial_starts_with_a_rule_that_needs_no_rust() -> Result<()> {
+    let bed = Bed::start().await?;
+    let _webhook = bed.webhook().start().await?;
+    let (programs, empty) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    let link = format!("ln -s $(type -P bash cat kubectl hypervisor-webhook) '{}'", programs.path().display());
+    bed.shell.sh(&link).await?.success()?;
+    let shell = bed.shell.cd(empty.path()).env("PATH", programs.path());
+    shell.sh("type cargo || type rustc").await?.failure()?;
+    let [blocks, _] = tutorial()?;
+    follow(&shell, &blocks).await
+}
+
+#[tokio::test]
+async fn the_tutorial_ships_a_module_word_for_word() -> Result<()> {
     let bed = Bed::start().await?;
     let (_webhook, registry) = tokio::try_join!(bed.webhook().start(), bed.registry())?;
     let empty = tempfile::tempdir()?;
     let shell = e2e::authors_shell(&bed.shell)?.cd(empty.path()).env("REGISTRY", registry.address().to_string());
-    let blocks = manual::blocks("docs/policy-tutorial.md")?;
-    assert!(blocks.len() > 8);
+    let [_, blocks] = tutorial()?;
+    follow(&shell, &blocks).await
+}
+
+/// Runs each `sh` block in turn. A `text` block is what the one before it prints, with `...` for what is left out.
+async fn follow(shell: &Shell, blocks: &[(String, String)]) -> Result<()> {
     for (index, (_, script)) in blocks.iter().enumerate().filter(|(_, (language, _))| language == "sh") {
         let output = shell.sh(script).await?;
         let shown = blocks.get(index + 1).filter(|(language, _)| language == "text").map_or("", |(_, text)| text);

@@ -31,6 +31,10 @@ async fn a_mistake_is_refused_with_its_path_and_value() -> Result<()> {
             (json!({"defaults": {"deletion-protection": true}}), "defaults.deletion-protection cannot be a default"),
             (json!({"classes": {"a": {"node-selector": "pool: edge"}}}), "classes.a.node-selector cannot be"),
             (json!({"policies": {"shema": {"mode": "Warn"}}}), "policies.shema has no module"),
+            (
+                json!({"policies": {"schema": {"rules": [{"code": "a", "expression": "true"}]}}}),
+                "would replace that built-in",
+            ),
         ] {
             let said = desk.template("kube-system", &values).await?.failure().with_context(|| values.to_string())?;
             assert!(said.contains(expected), "{values}: {said}");

@@ -10,6 +10,7 @@ mod policy;
 mod properties;
 mod readers;
 mod repository;
+mod rules;
 
 use std::fs;
 

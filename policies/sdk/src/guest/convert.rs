@@ -3,7 +3,7 @@
 use hypervisor_annotations::{Code, Finding, Port, Service, Severity, SpecOptions, Subject, TargetPort};
 
 use super::{lookup, types};
-use crate::Operation;
+use crate::{EffectiveAnnotation, Operation};
 
 impl From<types::Operation> for Operation {
     fn from(operation: types::Operation) -> Self {
@@ -46,6 +46,12 @@ impl From<lookup::SpecOptions> for SpecOptions {
             external_ips: options.external_ips,
             external_name: options.external_name,
         }
+    }
+}
+
+impl From<lookup::EffectiveAnnotation> for EffectiveAnnotation {
+    fn from(lookup::EffectiveAnnotation { key, origin, written, raw, json }: lookup::EffectiveAnnotation) -> Self {
+        Self { key, origin, written, raw, json }
     }
 }
 

@@ -6,8 +6,10 @@ use std::net::IpAddr;
 use hypervisor_annotations::{Defaults, Service};
 
 use super::lookup;
-use crate::{Controller, Lookup, Ownership, Plan, ServiceName};
+use crate::{Controller, EffectiveAnnotation, Lookup, Ownership, Plan, ServiceName};
 
+/// What `request.lookup` is inside the webhook, for a callback that cannot borrow the request. It does not work in a
+/// native test.
 pub struct Host;
 
 impl Lookup for Host {
@@ -100,5 +102,17 @@ impl Lookup for Host {
 
     fn log(&self, line: &str) {
         lookup::log(line);
+    }
+
+    fn effective_annotations(&self) -> Vec<EffectiveAnnotation> {
+        lookup::effective_annotations().into_iter().map(Into::into).collect()
+    }
+
+    fn old_effective_annotations(&self) -> Option<Vec<EffectiveAnnotation>> {
+        Some(lookup::old_effective_annotations()?.into_iter().map(Into::into).collect())
+    }
+
+    fn working_on(&self, part: &str) {
+        lookup::working_on(part);
     }
 }

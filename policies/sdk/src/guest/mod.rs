@@ -3,7 +3,7 @@
 #[cfg(any(target_arch = "wasm32", test))]
 mod arena;
 mod convert;
-mod host;
+pub(crate) mod host;
 
 use hypervisor_annotations::Prefixes;
 

@@ -58,7 +58,8 @@ impl Report {
     }
 
     fn denies_a_warning(&self) -> bool {
-        self.deny_warnings && self.diagnostics.iter().any(|diagnostic| !diagnostic.is_error() && !diagnostic.is_old())
+        let counts = |warning: &Diagnostic| !warning.is_error() && !warning.is_old() && !warning.is_excepted();
+        self.deny_warnings && self.diagnostics.iter().any(counts)
     }
 
     /// Errors, then new warnings, then old ones.

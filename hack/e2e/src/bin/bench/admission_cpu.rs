@@ -31,6 +31,29 @@ pub async fn run() -> Result<()> {
         let each = |seconds: f64| seconds * 1e3 / f64::from(ROUNDS * requests);
         row(&format!("CPU per admission, {rules} rules"), "ms", each(own), Some(each(base)), Goal::Times(goal));
     }
+    ten_rules(&ours, &opa).await
+}
+
+/// What a policy of ten CEL rules adds to a request. It runs in a cluster of its own, so that `plain` can take turns.
+async fn ten_rules(plain: &Server, opa: &Server) -> Result<()> {
+    const REQUESTS: u32 = 2000;
+    let bed = Bed::builder().quiet().start().await?;
+    let webhook = start_webhook(&bed).await?;
+    bed.apply_yaml(include_str!("ten-rules.yaml")).await?;
+    e2e::policy_status(&bed, "ten-rules", "Loaded").await?;
+    let (client, url) = webhook.admission_client().await?;
+    let ruled = Server { pid: webhook.id(), client, url };
+    ensure!(!ruled.allows(&review(0, 21, 80)).await?, "the rules admit 21 routing rules");
+    ruled.cost(3, 0..200).await?;
+
+    let (mut added, mut base) = (0.0, 0.0);
+    for round in 1..=ROUNDS {
+        let numbers = round * REQUESTS..(round + 1) * REQUESTS;
+        added += ruled.cost(3, numbers.clone()).await? - plain.cost(3, numbers.clone()).await?;
+        base += opa.cost(3, numbers).await?;
+    }
+    let each = |seconds: f64| seconds * 1e3 / f64::from(ROUNDS * REQUESTS);
+    row("CPU that ten CEL rules add to an admission", "ms", each(added), Some(each(base)), Goal::Times(1.0));
     Ok(())
 }
 

@@ -44,6 +44,7 @@ async fn demo() -> Result<()> {
     }
     story.refuse().await?;
     story.balance().await?;
+    story.add_rule().await?;
     story.ship().await?;
 
     if env::var("KEEP").is_ok_and(|keep| !matches!(keep.as_str(), "" | "0")) {
@@ -98,6 +99,17 @@ impl Story<'_> {
         let left = self.bed.panel.load_balancers().len();
         println!("\nThe panel has {left} load balancers.");
         ensure!(left == 0, "the load balancer is still there");
+        Ok(())
+    }
+
+    async fn add_rule(&self) -> Result<()> {
+        say("A rule of your own takes a few lines of YAML");
+        fs::write(self.bed.folder().join("house.yaml"), include_str!("house.yaml"))?;
+        self.run("cat house.yaml").await?.success()?;
+        self.run("kubectl apply -f house.yaml").await?.success()?;
+        self.run("kubectl wait annotationpolicy/house --for=condition=Ready --timeout=2m").await?.success()?;
+        let database = "sed 's/: 80/: 5432/' good.yaml | kubectl apply --dry-run=server -f -";
+        ensure!(self.run(database).await?.failure()?.contains("house/needs-allow-list"), "the rule did not refuse it");
         Ok(())
     }
 

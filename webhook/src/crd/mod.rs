@@ -1,6 +1,10 @@
 //! The AnnotationPolicy resource. The chart's CRD is generated from these types, and their comments are what
 //! `kubectl explain` prints.
 
+mod exception;
+mod rule;
+mod schema;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use kube::{
     CustomResource,
@@ -8,19 +12,25 @@ use kube::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+
+pub use self::{
+    exception::{Exception, StaleException, Staleness},
+    rule::{Rule, RuleScope, RuleSeverity},
+    schema::{InvalidField, OutdatedCrd},
+};
 
 /// The key of a module in its ConfigMap, unless the policy names another.
 pub const DEFAULT_MODULE_KEY: &str = "policy.wasm";
 
-/// A WebAssembly policy that validates Services, or the mode and settings of a built-in one.
+/// CEL rules or a WebAssembly module that validate Services, or the settings of a built-in policy.
 #[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
 #[kube(
     group = "lb.hypervisor.io",
     version = "v1alpha1",
     kind = "AnnotationPolicy",
     plural = "annotationpolicies",
-    doc = "A WebAssembly policy that validates Services, or the mode and settings of a built-in one.",
+    doc = "CEL rules or a WebAssembly module that validate Services, or the settings of a built-in policy.",
     status = "AnnotationPolicyStatus",
     printcolumn = r#"{"name":"Mode","type":"string","jsonPath":".spec.mode"}"#,
     printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.version"}"#,
@@ -31,8 +41,19 @@ pub const DEFAULT_MODULE_KEY: &str = "policy.wasm";
     printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "!has(self.module) || !has(self.rules) || size(self.rules) == 0", "message": "set module or rules, not both"},
+]))]
 pub struct AnnotationPolicySpec {
-    /// Where the policy's code is. Leave it out to configure the built-in that has this object's name.
+    /// CEL expressions that a Service must satisfy, in place of a module. Every rule that fails is reported.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100))]
+    pub rules: Vec<Rule>,
+    /// What the rules judge. Ours, the default, is the load balancers that our controller serves. All is every Service
+    /// that reaches the webhook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<RuleScope>,
+    /// Where the policy's code is. With neither this nor rules, the object configures the built-in that has its name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub module: Option<ModuleSource>,
     #[serde(default)]
@@ -48,11 +69,25 @@ pub struct AnnotationPolicySpec {
     /// run for a deletion, and its errors about such a change are warnings.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub judge_removals: bool,
+    /// Services whose errors are only warnings. No exception lifts deletion-protection.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 500))]
+    pub exceptions: Vec<Exception>,
 }
 
 impl AnnotationPolicySpec {
+    pub fn has_rules(&self) -> bool {
+        !self.rules.is_empty()
+    }
+
+    /// The settings that the policy's module is given. The module of rules is their evaluator, which gets them too.
     pub fn settings_json(&self) -> String {
-        Value::Object(self.settings.clone().unwrap_or_default()).to_string()
+        let settings = Value::Object(self.settings.clone().unwrap_or_default());
+        if self.has_rules() {
+            json!({"rules": self.rules, "scope": self.scope.unwrap_or_default(), "settings": settings}).to_string()
+        } else {
+            settings.to_string()
+        }
     }
 
     /// Absent if every namespace is selected.
@@ -154,6 +189,8 @@ pub struct AnnotationPolicyStatus {
     pub observed_generation: Option<i64>,
     /// Ready is true when every live replica runs this generation. Outdated is true when the module replaces a built-in
     /// that is newer. Failing is true when the policy gives no answer for any of the Services that exist.
+    /// StaleExceptions is true when an exception has expired or matches nothing. CRDOutdated is true when this
+    /// definition is older than the webhook.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -217,6 +254,7 @@ pub struct Problem {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Audit {
     /// The generation that was tried.
     pub generation: i64,
@@ -230,6 +268,9 @@ pub struct Audit {
     /// The first few that it would refuse.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub examples: Vec<RefusedService>,
+    /// The exceptions that have expired or match nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stale_exceptions: Vec<StaleException>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
