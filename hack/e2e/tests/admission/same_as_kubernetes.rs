@@ -1,4 +1,4 @@
-//! The same expressions as our rules and as ValidatingAdmissionPolicies, on the same Services.
+//! The same expressions as our rules and as admission policies of Kubernetes, on the same Services.
 
 use anyhow::{Result, ensure};
 use e2e::{apply_policy, policy_status};
